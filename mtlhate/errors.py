@@ -1,0 +1,36 @@
+"""The errors that users see: each message names its cause, and the command line prints it without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class MtlhateError(Exception):
+    """A problem that the user can fix."""
+
+
+class ConfigError(MtlhateError):
+    """A setting or an argument is wrong."""
+
+
+class DataError(MtlhateError):
+    """A file or a dataset cannot be used as it is."""
+
+
+class ModelError(MtlhateError):
+    """An encoder or a model folder cannot be loaded."""
+
+
+class OutputError(MtlhateError):
+    """A result cannot be written."""
+
+
+class TrainingError(MtlhateError):
+    """A run cannot start or go on."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or all of them when none is near."""
+    known = list(known)
+    if nearest := get_close_matches(name, known, n=1):
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(known)}."

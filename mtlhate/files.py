@@ -1,0 +1,52 @@
+"""Writes that happen whole or not at all."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from mtlhate.errors import OutputError
+
+UNFINISHED = ".unfinished-"
+
+
+@contextmanager
+def atomic(target: Path) -> Iterator[Path]:
+    """Yield a path beside `target`; the file or folder written there becomes `target` once the block succeeds."""
+    draft = target.with_name(f"{UNFINISHED}{uuid4().hex[:8]}{''.join(target.suffixes[-2:])}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield draft
+        for path in [draft, *draft.rglob("*")]:
+            if path.is_file():
+                with path.open("rb+") as file:
+                    os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OutputError(f"Cannot write {target}: {error.strerror or error}.") from error
+    finally:
+        remove(draft)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    elif path.exists():
+        path.unlink()
+
+
+def write_text(target: Path, text: str) -> None:
+    with atomic(target) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_json(target: Path, content: Any) -> None:
+    write_text(target, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))
