@@ -1,0 +1,104 @@
+"""One way to read a table, whatever its format."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import pyarrow as pa
+
+from mtlhate.data.tables.cells import MIXED, has, texts
+from mtlhate.data.tables.delimited import DelimitedSource
+from mtlhate.data.tables.formats import KNOWN_SUFFIXES, format_of
+from mtlhate.data.tables.header import Column, resolve
+from mtlhate.data.tables.parquet import ParquetSource
+from mtlhate.data.tables.records import JsonSource
+from mtlhate.data.tables.text import TextFile
+from mtlhate.data.tables.workbook import WorkbookSource
+from mtlhate.errors import DataError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+CHUNK_ROWS = 10_000
+
+
+class Source(Protocol):
+    """What each format offers."""
+
+    header: list[str]
+
+    def chunks(self, rows: int, only: Sequence[str] | None) -> Iterator[pa.Table]:
+        """At least one chunk. With `only`, other columns may be left out and types may differ between chunks."""
+
+
+class Table:
+    """A file that has the wanted columns. `names` holds the file's own spelling of each."""
+
+    def __init__(self, path: Path, columns: Sequence[Column], *, encoding: str = "utf-8", quoted: bool = True) -> None:
+        self.path = path
+        with _reading(path):
+            self._source = _open(path, columns, encoding, quoted)
+        self.names = resolve(path, self._source.header, columns)
+
+    def batches(self, rows: int, *, wanted_only: bool = False) -> Iterator[pa.Table]:
+        """Every column, `rows` rows at a time; one empty chunk when there are no rows.
+
+        `wanted_only` is faster, and promises only that `texts` can read the wanted columns.
+        """
+        with _reading(self.path):
+            yield from self._source.chunks(rows, list(dict.fromkeys(self.names)) if wanted_only else None)
+
+
+def read_columns(
+    path: Path, columns: Mapping[str, Column], *, encoding: str = "utf-8", quoted: bool = True
+) -> "pd.DataFrame":
+    """The wanted columns as strings, named by the mapping's keys."""
+    import pandas as pd
+
+    table = Table(path, list(columns.values()), encoding=encoding, quoted=quoted)
+    parts: dict[str, list[pa.Array]] = {key: [] for key in columns}
+    for chunk in table.batches(CHUNK_ROWS, wanted_only=True):
+        for key, name in zip(columns, table.names, strict=True):
+            try:
+                parts[key] += _strings(chunk, name).chunks
+            except DataError as error:
+                raise DataError(f"{path}: {error}") from None
+    strings = {key: pa.chunked_array(arrays, pa.large_string()) for key, arrays in parts.items()}
+    return pd.DataFrame({key: pd.arrays.ArrowStringArray(column) for key, column in strings.items()}, copy=False)
+
+
+def _strings(chunk: pa.Table, name: str) -> pa.ChunkedArray:
+    field = chunk.field(name)
+    if field.type in (pa.string(), pa.large_string()) and not has(field, MIXED):
+        return chunk[name].fill_null("").cast(pa.large_string())
+    return pa.chunked_array([texts(chunk, name)], pa.large_string())
+
+
+def _open(path: Path, columns: Sequence[Column], encoding: str, quoted: bool) -> Source:
+    if path.is_dir():
+        raise DataError(f"{path} is a folder, not a file.")
+    if not path.exists():
+        raise DataError(f"{path} does not exist.")
+    if not path.is_file():
+        raise DataError(f"{path} is a pipe or a device. Save the table as a file first.")
+    if path.stat().st_size == 0:
+        raise DataError(f"{path} is empty.")
+    match format_of(path):
+        case "csv" | "tsv":
+            return DelimitedSource(TextFile(path, encoding), columns, quoted)
+        case "json" | "jsonl" as name:
+            return JsonSource(TextFile(path, encoding), columns, by_line=name == "jsonl")
+        case "parquet":
+            return ParquetSource(path)
+        case "xlsx":
+            return WorkbookSource(path, columns)
+    raise DataError(f"Cannot tell the format of {path}. Its name must end in {KNOWN_SUFFIXES}.")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror or error}.") from error

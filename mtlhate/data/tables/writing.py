@@ -1,0 +1,53 @@
+"""One way to write a table: streamed, whole or not at all, and never over its own input."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import pyarrow as pa
+
+from mtlhate.data.tables.delimited import write_delimited
+from mtlhate.data.tables.formats import KNOWN_SUFFIXES, format_of
+from mtlhate.data.tables.parquet import write_parquet
+from mtlhate.data.tables.records import write_json_array, write_json_lines
+from mtlhate.data.tables.workbook import write_workbook
+from mtlhate.errors import OutputError
+from mtlhate.files import atomic
+
+WRITERS: dict[str | None, Callable[[Path, Iterable[pa.Table]], None]] = {
+    "csv": partial(write_delimited, delimiter=","),
+    "tsv": partial(write_delimited, delimiter="\t"),
+    "json": write_json_array,
+    "jsonl": write_json_lines,
+    "parquet": write_parquet,
+    "xlsx": write_workbook,
+}
+
+
+def write_table(path: Path, chunks: Iterable[pa.Table], *, source: Path | None = None) -> None:
+    """Write chunks that share their columns, in the format that the suffix names."""
+    check_output(path, source)
+    chunks = iter(chunks)
+    first = next(chunks, pa.table({}))
+    with atomic(path) as draft:
+        WRITERS[format_of(path)](draft, chain([first], chunks))
+
+
+def check_output(path: Path, source: Path | None = None) -> None:
+    """Fail now if `write_table` could not write to `path` later. Creates nothing."""
+    try:
+        if path.is_dir():
+            raise OutputError(f"{path} is a folder. Name a file, such as {path / 'results.csv'}.")
+        if format_of(path) is None:
+            raise OutputError(f"Cannot tell which format to write {path} in. Its name must end in {KNOWN_SUFFIXES}.")
+        if source is not None and path.exists() and source.exists() and path.samefile(source):
+            raise OutputError(f"{path} is the input file. Choose another name for the output.")
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+    except OSError as error:
+        raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    if not folder.is_dir():
+        raise OutputError(f"Cannot write {path}: {folder} is not a folder.")
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise OutputError(f"Cannot write {path}: the folder {folder} is not writable.")
