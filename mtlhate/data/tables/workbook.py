@@ -52,7 +52,9 @@ def _read_sheets(path: Path) -> dict[str, list[list[Any]]]:
 
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in book.sheet_names
+            }
     except CalamineError as error:
         raise DataError(f"{path} is not an xlsx workbook, or is damaged or has a password.") from error
     return {name: [row for row in rows if row.count("") < len(row)] for name, rows in sheets.items()}
