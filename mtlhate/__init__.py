@@ -1,0 +1,34 @@
+"""Train one hate-speech detector on many datasets at once, and score posts with it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mtlhate.data.dataset import DatasetModule
+    from mtlhate.data.downloads import Download
+    from mtlhate.data.tables import read_columns
+    from mtlhate.errors import MtlhateError
+    from mtlhate.evaluation.evaluate import evaluate
+    from mtlhate.scoring.bulk import score_file
+    from mtlhate.scoring.detector import Detector
+    from mtlhate.training.run import train
+
+__all__ = ["DatasetModule", "Detector", "Download", "MtlhateError", "evaluate", "read_columns", "score_file", "train"]
+
+_HOMES = {
+    "DatasetModule": "data.dataset",
+    "Detector": "scoring.detector",
+    "Download": "data.downloads",
+    "MtlhateError": "errors",
+    "evaluate": "evaluation.evaluate",
+    "read_columns": "data.tables",
+    "score_file": "scoring.bulk",
+    "train": "training.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: torch and Lightning take seconds."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mtlhate' has no attribute '{name}'")
+    return getattr(import_module(f"mtlhate.{_HOMES[name]}"), name)

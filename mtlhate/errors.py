@@ -7,6 +7,8 @@ from difflib import get_close_matches
 class MtlhateError(Exception):
     """A problem that the user can fix."""
 
+    status = 1
+
 
 class ConfigError(MtlhateError):
     """A setting or an argument is wrong."""
@@ -26,6 +28,14 @@ class OutputError(MtlhateError):
 
 class TrainingError(MtlhateError):
     """A run cannot start or go on."""
+
+
+class Interrupted(MtlhateError):
+    """A signal stopped the work, which was saved."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.status = 128 + signal
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -1,0 +1,3 @@
+# The paper's eight public corpora, with the default recipe.
+output: runs/eight
+datasets: [davidson, waseem, reddit, gab, fox, hasoc2019, stormfront, hateval]

@@ -1,0 +1,141 @@
+"""From a YAML file and `key=value` overrides to a checked `Config`."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any, cast, get_args, get_origin
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from mtlhate.config.schema import RECIPES, Config
+from mtlhate.errors import ConfigError, suggest
+
+
+class TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text for the schema to convert, so that labels such as OFF, no and 007 stay as written."""
+
+    yaml_implicit_resolvers = {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for key, _ in node.value:
+            if keys.count(key.value) > 1:
+                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def load_config(source: str | Path | Mapping[str, Any], overrides: Iterable[str] = ()) -> Config:
+    """The recipe's settings, then those of the file or mapping, then the overrides."""
+    layers = [dict(source) if isinstance(source, Mapping) else _read(Path(source)), *map(_parse_override, overrides)]
+    layers = [_conform(layer, Config, "") for layer in layers]
+    recipe = next((layer["recipe"] for layer in reversed(layers) if "recipe" in layer), "default")
+    try:
+        merged = OmegaConf.merge(OmegaConf.structured(Config), RECIPES.get(str(recipe), {}), *layers)
+        config = cast(Config, OmegaConf.to_object(merged))
+        config.trainer = {key: _typed(value) for key, value in config.trainer.items()}
+    except OmegaConfBaseException as error:
+        raise ConfigError(f"Bad value for '{error.full_key}': {str(error).splitlines()[0]}.") from error
+    _check_values(config, "")
+    if not config.datasets:
+        raise ConfigError("The config names no dataset. Add one under 'datasets', such as 'davidson: {}'.")
+    if not config.model.verdicts:
+        raise ConfigError("'model.verdicts' needs at least one of joint, mean, mv and nch.")
+    for name, dataset in config.datasets.items():
+        if not re.fullmatch(r"[\w.-]+", name):
+            raise ConfigError(f"The dataset name '{name}' may hold only letters, digits, '_', '.' and '-'.")
+        _check_values(dataset, f"datasets.{name}.")
+    for name in config.training.select_on:
+        if name not in config.datasets:
+            raise ConfigError(f"'training.select_on' names no dataset '{name}'. {suggest(name, config.datasets)}")
+    if "WANDB_SWEEP_ID" in os.environ and "WANDB_RUN_ID" in os.environ:
+        config.output = str(Path(config.output, os.environ["WANDB_RUN_ID"]))  # a folder for each trial
+    return config
+
+
+def _read(path: Path) -> Any:
+    try:
+        return _parse(path.read_bytes(), str(path)) or {}
+    except OSError as error:
+        raise ConfigError(f"Cannot read the config {path}: {error.strerror}.") from error
+
+
+def _parse(content: str | bytes, origin: str) -> Any:
+    try:
+        return yaml.load(content, TextLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ConfigError(f"{origin}{line}: not valid YAML: {error.problem}.") from error
+    except yaml.YAMLError as error:
+        raise ConfigError(f"{origin}: not YAML in UTF-8: {str(error).splitlines()[0]}.") from error
+
+
+def _parse_override(override: str) -> dict[str, Any]:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise ConfigError(f"'{override}' is not of the form key=value.")
+    value = _parse(text, f"The override '{key}'")
+    for part in reversed(key.split(".")):
+        value = {part: value}
+    return value
+
+
+def _conform(value: Any, kind: Any, where: str) -> Any:
+    """Refuse unknown keys, and accept the short forms: an empty section, a list of names, one item for a list."""
+    if kind is Any:
+        return value
+    if get_origin(kind) is not dict and not is_dataclass(kind):
+        wants_list = list[str] in (kind, *get_args(kind))
+        return [value] if wants_list and isinstance(value, str | int) else value
+    if where == "datasets" and isinstance(value, list) and all(isinstance(name, str) for name in value):
+        value = dict.fromkeys(value)
+    if not isinstance(value, Mapping | None):
+        raise ConfigError(f"'{where or 'The config'}' must be a mapping of keys to values.")
+    kinds = {field.name: field.type for field in fields(kind)} if is_dataclass(kind) else None
+    conformed = {}
+    for key, item in (value or {}).items():
+        path = f"{where}.{key}".lstrip(".")
+        if kinds is not None and key not in kinds:
+            raise ConfigError(f"Unknown key '{path}'. {suggest(str(key), _keys_near(key, kinds))}")
+        conformed[key] = _conform(item, kinds[key] if kinds else get_args(kind)[1], path)
+    return conformed
+
+
+def _keys_near(key: str, siblings: Iterable[str]) -> list[str]:
+    """The same key in another section if there is one, else the keys of this section."""
+    sections = [section for section in fields(Config) if is_dataclass(section.type)]
+    misplaced = [f"{s.name}.{key}" for s in sections if key in {field.name for field in fields(cast(Any, s.type))}]
+    return misplaced or list(siblings)
+
+
+def _typed(value: Any) -> Any:
+    """The Trainer's arguments have no schema here, so they get YAML's usual types."""
+    if isinstance(value, list):
+        return [_typed(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, str) and ":" not in value:
+        return OmegaConf.to_container(OmegaConf.from_dotlist([f"value={value}"]))["value"]  # type: ignore[call-overload,index]
+    return value
+
+
+def _check_values(section: Any, where: str) -> None:
+    for field in fields(section):
+        value, key = getattr(section, field.name), where + field.name
+        if is_dataclass(value):
+            _check_values(value, f"{key}.")
+        elif choices := field.metadata.get("choices"):
+            for item in value if isinstance(value, list) else [value]:
+                if item not in choices:
+                    raise ConfigError(f"'{key}' cannot be '{item}'. {suggest(item, choices)}")
+        elif value is not None and "range" in field.metadata:
+            low, high = field.metadata["range"]
+            if not low <= value <= high:
+                limits = f"at least {low}" if high == float("inf") else f"between {low} and {high}"
+                raise ConfigError(f"'{key}' must be {limits}, not {value}.")

@@ -1,0 +1,131 @@
+"""Every setting, with its type and the default recipe's value. docs/configuration.md explains each."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+VERDICTS = ("joint", "mean", "mv", "nch")
+
+
+def default_data_dir() -> Path:
+    return Path(os.environ.get("MTLHATE_DATA") or user_cache_path("mtlhate") / "data")
+
+
+def default_cache_dir() -> Path:
+    return Path(os.environ.get("MTLHATE_CACHE") or user_cache_path("mtlhate") / "tokens")
+
+
+def one_of(default: str, *others: str) -> Any:
+    return field(default=default, metadata={"choices": (default, *others)})
+
+
+def between(low: float, high: float = float("inf"), *, default: float | None) -> Any:
+    return field(default=default, metadata={"range": (low, high)})
+
+
+@dataclass
+class DatasetConfig:
+    path: Any = None  # a file or glob, or one for each split
+    huggingface: str | None = None
+    subset: str | None = None
+    module: str | None = None
+    text: str | None = None
+    label: str | None = None
+    problematic: list[str] | None = None
+    labels: dict[str, str | None] | None = None
+    split: str | None = None
+    group: str | None = None
+    weight: float = between(0, default=1.0)
+    encoding: str = "utf-8"
+    quoted: bool = True
+
+
+@dataclass
+class ModelConfig:
+    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    cleaning: str = one_of("light", "paper")
+    window: int = between(8, default=512)
+    pooling: str = one_of("mean", "first", "pooler")
+    dropout: float | None = between(0, 0.9, default=0.0)
+    head_layers: int = between(1, default=1)
+    head_width: int = between(1, default=512)
+    verdicts: list[str] = field(default_factory=lambda: ["joint", "mean", "mv"], metadata={"choices": VERDICTS})
+
+
+@dataclass
+class TrainingConfig:
+    batch_size: int = between(1, default=64)
+    batch_of: str = one_of("all", "largest")
+    tokens_per_pass: int | None = between(1, default=None)
+    learning_rate: float | None = between(0, default=None)
+    head_learning_rate: float | None = between(0, default=1e-3)
+    schedule: str = one_of("linear", "constant")
+    weight_decay: float = between(0, default=0.01)
+    freeze_embeddings: bool = True
+    oversample: bool = False
+    class_balance: float = between(0, 1, default=0.5)
+    dataset_balance: float = between(0, 1, default=0.5)
+    tune_threshold: bool = True
+    select_on: list[str] = field(default_factory=list)
+    nch_epochs: int = between(1, default=10)
+    checkpoint_minutes: float = between(0, default=10.0)
+    accelerate: bool = True
+
+
+@dataclass
+class WandbConfig:
+    mode: str = one_of("offline", "online", "disabled")
+    project: str = "mtlhate"
+    entity: str | None = None
+    name: str | None = None
+    group: str | None = None
+    tags: list[str] = field(default_factory=list)
+    log_model: bool = False
+    log_errors: int = between(0, default=0)
+
+
+@dataclass
+class Config:
+    output: str = "runs/default"
+    seed: int = between(0, 2**32 - 1, default=0)
+    recipe: str = one_of("default", "paper")
+    data_dir: str = field(default_factory=lambda: str(default_data_dir()))
+    cache_dir: str = field(default_factory=lambda: str(default_cache_dir()))
+    model: ModelConfig = field(default_factory=ModelConfig)
+    datasets: dict[str, DatasetConfig] = field(default_factory=dict)
+    training: TrainingConfig = field(default_factory=TrainingConfig)
+    trainer: dict[str, Any] = field(default_factory=dict)
+    wandb: WandbConfig = field(default_factory=WandbConfig)
+
+
+RECIPES: dict[str, dict[str, Any]] = {
+    "default": {"trainer": {"gradient_clip_val": 1.0}},
+    "paper": {
+        "model": {
+            "encoder": "google-bert/bert-base-uncased",
+            "cleaning": "paper",
+            "pooling": "pooler",
+            "dropout": None,
+            "head_layers": 3,
+            "head_width": 512,
+            "verdicts": ["nch", "mv"],
+        },
+        "training": {
+            "batch_size": 512,
+            "batch_of": "largest",
+            "learning_rate": 2e-5,
+            "head_learning_rate": None,
+            "schedule": "constant",
+            "weight_decay": 0.0,
+            "freeze_embeddings": False,
+            "oversample": True,
+            "class_balance": 0.0,
+            "dataset_balance": 1.0,
+            "tune_threshold": False,
+        },
+        "trainer": {"max_epochs": 10},
+    },
+}

@@ -1,0 +1,181 @@
+"""The base class of every dataset: built-in, declared in YAML, or a plug-in."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pytorch_lightning import LightningDataModule
+from torch.utils.data import DataLoader
+
+from mtlhate.config import DatasetConfig
+from mtlhate.data import labels, splits
+from mtlhate.data.cache import EMPTY, TokenCache, identities
+from mtlhate.data.cleaning import Cleaner, refuse_overlong
+from mtlhate.data.downloads import Download
+from mtlhate.data.labels import Task
+from mtlhate.data.tokenizer import Tokenizer
+from mtlhate.errors import DataError, MtlhateError, suggest
+
+
+@dataclass
+class Rows:
+    """Some posts of one dataset."""
+
+    rows: np.ndarray
+    ids: list[np.ndarray]
+    labels: np.ndarray
+
+
+class DatasetModule(LightningDataModule):
+    """One labelled dataset. A subclass implements `read` and names its `problematic` labels."""
+
+    problematic: Sequence[str] = ()
+    labels: Mapping[str, str | None] = {}  # label as read -> class; None drops its rows
+    classes: Sequence[str] = ()  # shown by `datasets list`, as are the next three
+    language = ""
+    citation = ""
+    terms = ""
+    files: Sequence[str] = ()  # expected in `folder`
+    downloads: Sequence[Download] = ()
+    instructions = ""  # how to get the files where there are no downloads
+
+    posts: pd.DataFrame
+    task: Task
+
+    def __init__(self, name: str, settings: DatasetConfig, folder: Path) -> None:
+        super().__init__()
+        self.name, self.settings, self.folder = name, settings, folder
+
+    def read(self) -> pd.DataFrame:
+        """A row for each post, with the columns `text` and `label`.
+
+        Further columns are on offer to the `group` and `split` settings. A column `split` is always obeyed, and a
+        column `dropped` gives the reason to leave a row out.
+        """
+        raise NotImplementedError("a DatasetModule must implement read()")
+
+    def missing_files(self) -> list[Path]:
+        names = [*self.files, *(download.file for download in self.downloads)]
+        return [self.folder / name for name in names if not (self.folder / name).is_file()]
+
+    def load(self) -> None:
+        """Read the rows into `posts`, and settle their labels."""
+        table = self._read_checked()
+        posts = self.posts = pd.DataFrame({"text": self._column(table, "text")})
+        lengths = posts["text"].str.len()
+        refuse_overlong(lengths.max(), f"Row {lengths.argmax() + 1} of dataset '{self.name}'")
+        posts["dropped"] = self._column(table, "dropped") if "dropped" in table else ""
+        split = "split" if "split" in table else self.settings.split
+        posts["split"] = splits.parse_splits(self._column(table, split), self.name) if split else np.int8(splits.UNSET)
+        if group := "group" if "group" in table else self.settings.group:
+            names = self._column(table, group).str.strip().str.casefold()
+            posts["group"] = pd.util.hash_array(names.where(names != "", posts["text"]).to_numpy(object))
+        self._settle_labels(self._column(table, "label"))
+
+    def sift(self, clean: Cleaner) -> None:
+        """Drop empty and repeated posts, without tokenising them."""
+        self._sift(identities(self.posts["text"], clean))
+
+    def tokenize(self, tokenizer: Tokenizer, cache_dir: Path) -> None:
+        """Like `sift`, and make the token ids ready for `dataloader`."""
+        self.tokens = TokenCache(self.posts["text"], tokenizer, cache_dir, self.name)
+        found = self.tokens.identities()
+        found.loc[self.tokens.lengths == 0, "copy"] = EMPTY
+        self._sift(found)
+
+    def rows(self, split: int) -> np.ndarray:
+        return np.flatnonzero((self.posts["split"] == split) & (self.posts["dropped"] == ""))
+
+    def dataloader(self, sampler: Iterable[np.ndarray]) -> DataLoader[Any]:
+        """One batch for each array of row numbers that the sampler gives."""
+        return DataLoader(self, sampler=sampler, batch_size=None, collate_fn=lambda rows: rows)  # type: ignore[arg-type]
+
+    def __getitem__(self, rows: np.ndarray) -> Rows:
+        return Rows(rows, [self.tokens[row] for row in rows.tolist()], self.targets[rows])
+
+    def summary(self) -> dict[str, Any]:
+        dropped = self.posts["dropped"]
+        return {
+            "rows_read": len(self.posts),
+            "labels": self.labels_read,
+            "dropped": dropped[dropped != ""].value_counts().sort_index().to_dict(),
+            "splits": {name: len(self.rows(split)) for name, split in splits.SPLITS.items()},
+        }
+
+    def checksum(self) -> str:
+        """Changes with any text, label or split in use."""
+        rows = splits.kept(self.posts, "copy", "label", "split")
+        return hashlib.sha256(rows.to_numpy(np.uint64).tobytes()).hexdigest()[:16]
+
+    def _read_checked(self) -> pd.DataFrame:
+        if missing := self.missing_files():
+            remedy = f"Run 'mtlhate datasets fetch {self.folder.name}'." if self.downloads else self.instructions
+            raise DataError(f"Dataset '{self.name}' needs the file {missing[0]}. {remedy}".strip())
+        try:
+            table = pd.DataFrame(self.read()).reset_index(drop=True)
+        except MtlhateError:
+            raise
+        except Exception as error:  # `read` may be anybody's code
+            raise DataError(f"Cannot read dataset '{self.name}': {type(error).__name__}: {error}") from error
+        if table.empty:
+            raise DataError(f"Dataset '{self.name}' has no rows.")
+        return table
+
+    def _column(self, table: pd.DataFrame, name: str) -> pd.Series:
+        if name not in table:
+            raise DataError(f"Dataset '{self.name}' has no column '{name}'. {suggest(name, map(str, table))}")
+        return table[name].astype("string[pyarrow]").fillna("")
+
+    def _settle_labels(self, written: pd.Series) -> None:
+        problematic = [str(label) for label in self.settings.problematic or self.problematic]
+        written = labels.tidy(written, self.name)
+        self.labels_read = written[written != ""].value_counts().sort_index().to_dict()
+        labels.require(self.settings.labels or (), list(self.labels_read), self.name, "labels")
+        mapping = {str(old): new for old, new in self.labels.items()} | (self.settings.labels or {})
+        named = labels.rename(written, mapping)
+        splits.drop(self.posts, written == "", "no label")
+        splits.drop(self.posts, named.isna(), "label left out")
+        named = labels.tidy(named.fillna(""), self.name, spellings=problematic)
+        names = sorted(named[self.posts["dropped"] == ""].unique(), key=labels.fold)
+        flagged = {labels.fold(label) for label in problematic}
+        self.task = Task(self.name, names, [name for name in names if labels.fold(name) in flagged])
+        self.posts["label"] = self.targets = pd.Index(names).get_indexer(named)
+        self.check_labels(problematic)
+
+    def check_labels(self, problematic: Sequence[str]) -> None:
+        names = self.task.labels
+        if not problematic:
+            raise DataError(f"Dataset '{self.name}' needs 'problematic': some of its labels {labels.listing(names)}.")
+        if len(names) < 2:
+            raise DataError(f"Dataset '{self.name}' needs two classes or more, but has: {labels.listing(names) or 0}.")
+        labels.require(problematic, names, self.name, "problematic")
+        if all(self.task.flags):
+            raise DataError(f"Dataset '{self.name}' has no harmless class: all its labels are in 'problematic'.")
+
+    def _sift(self, found: pd.DataFrame) -> None:
+        self.posts[["copy", "key"]] = found
+        splits.drop(self.posts, self.posts["copy"] == EMPTY, "empty")
+        splits.drop_duplicates(self.posts)
+
+
+def split_together(modules: Sequence[DatasetModule], seed: int) -> None:
+    """Split each dataset, so that no post lies on two sides anywhere, and refuse classes too rare for that."""
+    given = {module.name: set(module.posts["split"].unique()) - {splits.TRAIN} for module in modules}
+    for module in modules:
+        splits.assign_splits(module.posts, seed)
+    splits.drop_leaks({module.name: module.posts for module in modules})
+    for module in modules:
+        for side, split in splits.SPLITS.items():
+            present = set(module.targets[module.rows(split)])
+            absent = [place for place in range(len(module.task.labels)) if place not in present]
+            if absent and not (present and split in given[module.name]):
+                units = "groups" if "group" in module.posts else "distinct posts"
+                raise DataError(
+                    f"Dataset '{module.name}': the class '{module.task.labels[absent[0]][:40]}' is too rare to split: "
+                    f"of its {(module.targets == absent[0]).sum()} rows none is left for the {side} split, and it "
+                    f"needs at least 3 {units}. Merge it into another class, or map it to null, under 'labels'."
+                )

@@ -1,0 +1,60 @@
+"""A dataset's classes, and the way from labels as written to them."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import pandas as pd
+
+from mtlhate.errors import DataError
+
+MAX_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class Task:
+    """What one head predicts."""
+
+    name: str
+    labels: list[str]
+    problematic: list[str]
+
+    @property
+    def flags(self) -> list[bool]:
+        return [label in self.problematic for label in self.labels]
+
+
+def fold(label: str) -> str:
+    """Labels are the same whatever their letter case and stray spaces, and 1.0 is 1."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(label.split()).casefold())
+
+
+def tidy(labels: pd.Series, name: str, spellings: Iterable[str] = ()) -> pd.Series:
+    """One spelling for each label: the given one, else the commonest."""
+    found = labels.value_counts().index
+    if len(found) > MAX_CLASSES:
+        raise DataError(f"Dataset '{name}' has {len(found):,} different labels. Is 'label' the right column?")
+    spelling: dict[str, str] = {}
+    for label in [*spellings, *found]:
+        spelling.setdefault(fold(label), " ".join(label.split()))
+    return labels.map({label: spelling[fold(label)] for label in found})
+
+
+def rename(labels: pd.Series, mapping: Mapping[str, str | None]) -> pd.Series:
+    """Apply a label mapping. Labels that it does not name stay; those that it maps to None become missing."""
+    folded = {fold(old): new for old, new in mapping.items()}
+    return labels.map({label: folded.get(fold(label), label) for label in labels.unique()})
+
+
+def require(wanted: Iterable[str], present: Sequence[str], name: str, setting: str) -> None:
+    known = {fold(label) for label in present}
+    for label in wanted:
+        if fold(label) not in known:
+            raise DataError(
+                f"Dataset '{name}': the label '{label}' in '{setting}' does not occur. Its labels: {listing(present)}."
+            )
+
+
+def listing(labels: Sequence[str]) -> str:
+    return ", ".join(label[:40] for label in islice(labels, 20)) + (", ..." if len(labels) > 20 else "")

@@ -1,0 +1,45 @@
+"""From a raw post to the windows of token ids that the encoder reads."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+import tokenizers
+
+from mtlhate.data.cleaning import CLEANINGS, NAME_EMOJI, Cleaner, Rule
+
+
+class Tokenizer:
+    def __init__(self, definition: str, rules: Sequence[Rule], window: int) -> None:
+        self.definition, self.clean, self.window = definition, Cleaner(rules), window
+        self._backend = tokenizers.Tokenizer.from_str(definition)
+        self._backend.no_padding()
+        self._backend.no_truncation()
+        self._backend.encode_special_tokens = True  # "[SEP]" in a post is plain text
+        probe = self._backend.encode("a")
+        ids, ordinary = np.array(probe.ids, np.int32), np.flatnonzero(np.array(probe.special_tokens_mask) == 0)
+        self.prefix, self.suffix = ids[: ordinary[0]], ids[ordinary[-1] + 1 :]
+        self.room = window - len(self.prefix) - len(self.suffix)
+        self.stride = self.room - self.room // 4
+
+    @classmethod
+    def for_vocabulary(cls, backend: tokenizers.Tokenizer, cleaning: str, window: int) -> "Tokenizer":
+        """Emoji that the cleaning keeps reach the encoder by name where its vocabulary cannot tell them apart."""
+        blind = backend.encode("\N{PILE OF POO}").ids == backend.encode("\N{ROSE}").ids
+        naming = NAME_EMOJI if blind and cleaning == "light" else []
+        return cls(backend.to_str(), CLEANINGS[cleaning] + naming, window)
+
+    def encode(self, cleaned: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """All the posts' ids end to end, without special tokens, and the offsets between posts."""
+        posts = [encoding.ids for encoding in self._backend.encode_batch_fast(cleaned, add_special_tokens=False)]
+        offsets = np.cumsum([0, *map(len, posts)], dtype=np.int32)
+        return np.fromiter(chain.from_iterable(posts), np.int32, offsets[-1]), offsets
+
+    def windows(self, ids: np.ndarray) -> list[np.ndarray]:
+        """One window, or for a long post several full ones that overlap by at least a quarter."""
+        last = max(len(ids) - self.room, 0)
+        starts = [*range(0, last, self.stride), last]
+        return [np.concatenate([self.prefix, ids[start : start + self.room], self.suffix]) for start in starts]
+
+    def __reduce__(self) -> tuple[type, tuple[str, list[Rule], int]]:
+        return Tokenizer, (self.definition, self.clean.rules, self.window)

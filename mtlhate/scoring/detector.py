@@ -1,0 +1,139 @@
+"""One object that loads a trained model and scores posts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from mtlhate.data.cleaning import refuse_overlong
+from mtlhate.errors import ConfigError, DataError, suggest
+from mtlhate.model.folder import Model
+from mtlhate.model.frozen import FrozenEncoder, precisions
+from mtlhate.model.hardware import pick_device
+from mtlhate.model.heads import Logits, worst
+
+CHUNK = 8192
+Columns = dict[str, np.ndarray]
+
+
+@dataclass
+class Prepared:
+    """Posts cleaned and tokenised, each distinct one once."""
+
+    windows: list[np.ndarray]
+    counts: np.ndarray  # of windows, for each distinct post
+    places: np.ndarray  # of each post among the distinct ones; -1 for an empty post
+
+
+class Detector:
+    def __init__(self, model: Model, *, verdict: str | None = None, precision: str = "auto") -> None:
+        self.model, self.verdict = model, verdict or next(iter(model.verdicts))
+        if self.verdict not in model.verdicts:
+            raise ConfigError(
+                f"This model has no '{self.verdict}' verdict. {suggest(self.verdict, model.verdicts)} "
+                "Training builds those in 'model.verdicts'."
+            )
+        native = precisions(model.encoder)
+        if precision not in ("auto", *native):
+            raise ConfigError(f"The precision '{precision}' is not available here. Choose from: {', '.join(native)}.")
+        proven = [name for name in native if model.precisions.get(name, {}).get("passed")]
+        self.precision = [*proven, "fp32"][0] if precision == "auto" else precision
+        self._encode = FrozenEncoder(model.encoder, self.precision, model.ranges)
+        self._margin = model.precisions.get(self.precision, {}).get("margin", 0.0)
+
+    @classmethod
+    def load(
+        cls, folder: str | Path, *, device: str = "auto", verdict: str | None = None, precision: str = "auto"
+    ) -> "Detector":
+        """`precision` is fp32, bf16, int8, or auto: the fastest that was shown to keep this model's verdicts."""
+        target = pick_device(device)
+        model = Model.load(Path(folder).expanduser())
+        model.heads.to(target)
+        model.encoder.to(target).check()
+        return cls(model, verdict=verdict, precision=precision)
+
+    @property
+    def threshold(self) -> float:
+        """A post is problematic from this `problematic_score` on."""
+        return self.model.verdicts[self.verdict].threshold
+
+    def predict(self, texts: Iterable[str | None] | str, *, heads: bool = False) -> pd.DataFrame:
+        """One row a text, in order. `heads` adds each dataset's own label and probabilities."""
+        if isinstance(texts, pd.DataFrame | dict):
+            raise DataError("predict takes the texts themselves, such as table['text'], not a whole table.")
+        remaining = iter([texts] if isinstance(texts, str) else texts)
+        parts: list[Columns] = []
+        while (chunk := list(islice(remaining, CHUNK))) or not parts:
+            parts.append(self.score(self.prepare(chunk, first_row=len(parts) * CHUNK), heads))
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return pd.DataFrame(columns, index=texts.index if isinstance(texts, pd.Series) else None, copy=False)
+
+    def prepare(self, texts: list[Any], first_row: int = 0) -> Prepared:
+        """The part of `predict` that needs no model, so that it can run ahead of `score`."""
+        tokenizer = self.model.tokenizer
+        distinct: dict[str, int] = {}
+        places = [
+            distinct.setdefault(tokenizer.clean(_as_text(text, row)), len(distinct))
+            for row, text in enumerate(texts, first_row + 1)
+        ]
+        ids, offsets = tokenizer.encode(list(distinct))
+        filled = np.diff(offsets) > 0
+        posts = [tokenizer.windows(ids[offsets[post] : offsets[post + 1]]) for post in np.flatnonzero(filled)]
+        return Prepared(
+            [window for post in posts for window in post],
+            np.array([len(post) for post in posts], np.int64),
+            np.where(filled, np.cumsum(filled) - 1, -1)[places],
+        )
+
+    def score(self, posts: Prepared, heads: bool = False) -> Columns:
+        def spread(values: np.ndarray, empty: Any) -> np.ndarray:
+            return np.append(values, empty)[posts.places]
+
+        logits = self.logits(posts.windows)
+        scores = self.scores(logits)
+        scores = spread(scores[worst(scores, posts.counts)], 0.0)
+        columns = {"problematic": (scores >= self.threshold) & (posts.places >= 0), "problematic_score": scores}
+        if heads:
+            probabilities = self.model.heads.probabilities(logits, posts.counts)
+            for task, chances in zip(self.model.heads.tasks, probabilities, strict=True):
+                columns[f"{task.name}_label"] = spread(np.array(task.labels, object)[chances.argmax(1)], None)
+                columns |= {
+                    f"{task.name}_p_{label}": spread(p, np.nan) for label, p in zip(task.labels, chances.T, strict=True)
+                }
+        return columns
+
+    @torch.inference_mode()
+    def logits(self, windows: list[np.ndarray]) -> Logits:
+        """Windows so close to the threshold that a lower precision could tip them are encoded again in fp32."""
+        vectors = self._encode(windows)
+        logits = self.model.heads(vectors)
+        if self._margin and len(close := np.flatnonzero(self.too_close(logits, self._margin))):
+            vectors[close] = self._encode_exactly([windows[index] for index in close])
+            return self.model.heads(vectors)
+        return logits
+
+    def scores(self, logits: Logits, shift: float = 0.0) -> np.ndarray:
+        log_odds = self.model.heads.log_odds(logits, self.verdict, shift)
+        return self.model.verdicts[self.verdict].score(log_odds.cpu().double()).numpy()
+
+    def too_close(self, logits: Logits, margin: float) -> np.ndarray:
+        return (self.scores(logits, -margin) >= self.threshold) != (self.scores(logits, margin) >= self.threshold)
+
+    @cached_property
+    def _encode_exactly(self) -> FrozenEncoder:
+        return FrozenEncoder(self.model.encoder, "fp32")
+
+
+def _as_text(text: Any, row: int) -> str:
+    if isinstance(text, str):
+        refuse_overlong(len(text), f"Post {row}")
+        return text.encode(errors="replace").decode()  # half an emoji, as left by cutting a post short
+    if pd.isna(text) is True:
+        return ""
+    raise DataError(f"Post {row} is of type {type(text).__name__}, not text.")

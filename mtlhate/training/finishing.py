@@ -1,0 +1,110 @@
+"""From the best weights to a model that can be used: the NCH, calibration, precisions and test figures."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from mtlhate.config import Config
+from mtlhate.data.combined import CombinedData
+from mtlhate.data.splits import TEST, TRAIN, VALIDATION
+from mtlhate.evaluation.metrics import binary, classification
+from mtlhate.model.folder import Model
+from mtlhate.model.frozen import FrozenEncoder, measure_ranges
+from mtlhate.model.heads import Heads, worst
+from mtlhate.scoring import agreement
+from mtlhate.scoring.calibration import calibrate
+from mtlhate.training.embedding import Embedded, embed
+from mtlhate.training.module import MultiTaskModule
+from mtlhate.training.nch import fit_nch
+
+RANGE_POSTS = 256
+
+
+@dataclass
+class Outcome:
+    model: Model
+    figures: dict[str, Any]
+    errors: pd.DataFrame
+
+
+def finish(module: MultiTaskModule, data: CombinedData, config: Config) -> Outcome | None:
+    """Every rank calls this, and helps to embed; the first does the rest and gets the outcome."""
+    encoder, heads = module.encoder.to(module.trainer.strategy.root_device), module.heads.cpu().eval()
+    fast = FrozenEncoder(encoder, module.precision)
+    train = embed(fast, data, TRAIN, "Embedding for the NCH") if "nch" in heads else None
+    validation = embed(fast, data, VALIDATION, "Calibrating")
+    del fast
+    test = embed(FrozenEncoder(encoder, "fp32"), data, TEST, "Testing")
+    if validation is None or test is None:
+        return None
+    if train:
+        fit_nch(heads["nch"], train, validation, config.training, config.seed)
+    heads.requires_grad_(False)
+
+    chosen = np.isin(
+        validation.tasks, [list(config.datasets).index(name) for name in config.training.select_on or config.datasets]
+    )
+    verdicts = {
+        name: calibrate(
+            _log_odds(heads, validation, name).numpy()[chosen],
+            validation.problematic[chosen],
+            validation.tasks[chosen],
+            tune=config.training.tune_threshold and name != "mv",
+        )
+        for name in config.model.verdicts
+    }
+    seen = [
+        dataset.posts["key"].to_numpy()[dataset.rows(split)]
+        for dataset in data.modules
+        for split in (TRAIN, VALIDATION)
+    ]
+    training = {"seed": config.seed, "datasets": {name: asdict(settings) for name, settings in config.datasets.items()}}
+    model = Model(encoder, heads, data.tokenizer, verdicts, np.unique(np.concatenate(seen)), training)
+    outcome = Outcome(
+        model,
+        {"test": _figures(model, test), "validation": _figures(model, validation)},
+        _worst_errors(model, validation, data, config.wandb.log_errors),
+    )
+    model.ranges = measure_ranges(encoder, data.sample(TRAIN, RANGE_POSTS))
+    for device in dict.fromkeys([encoder.device, torch.device("cpu")]):
+        encoder.to(device)
+        heads.to(device)
+        model.precisions = (
+            agreement.measure_precisions(model, data.sample(VALIDATION, agreement.POSTS)) | model.precisions
+        )
+    return outcome
+
+
+def _log_odds(heads: Heads, posts: Embedded, verdict: str) -> torch.Tensor:
+    log_odds = heads.log_odds(heads(posts.vectors), verdict).double()
+    return log_odds[worst(log_odds.numpy(), posts.windows)]
+
+
+def _figures(model: Model, posts: Embedded) -> dict[str, Any]:
+    heads = model.heads
+    probabilities = heads.probabilities(heads(posts.vectors), posts.windows)
+    scores = {name: verdict.score(_log_odds(heads, posts, name)).numpy() for name, verdict in model.verdicts.items()}
+    figures = {}
+    for index, (task, chances) in enumerate(zip(heads.tasks, probabilities, strict=True)):
+        own = posts.tasks == index
+        figures[task.name] = classification(posts.labels[own], chances[own].argmax(1), task.labels)
+        figures[task.name]["verdicts"] = {
+            name: binary(posts.problematic[own], scores[name][own], verdict.threshold)
+            for name, verdict in model.verdicts.items()
+        }
+    return figures
+
+
+def _worst_errors(model: Model, posts: Embedded, data: CombinedData, count: int) -> pd.DataFrame:
+    name, verdict = next(iter(model.verdicts.items()))
+    scores = verdict.score(_log_odds(model.heads, posts, name)).numpy()
+    wrong = np.flatnonzero((scores >= verdict.threshold) != posts.problematic)
+    rows = []
+    for post in wrong[np.argsort(-np.abs(scores - verdict.threshold)[wrong])[:count]]:
+        dataset = data.modules[posts.tasks[post]]
+        text, label = dataset.posts["text"][posts.rows[post]], dataset.task.labels[posts.labels[post]]
+        rows.append((dataset.name, text, label, scores[post]))
+    return pd.DataFrame(rows, columns=["dataset", "text", "label", "problematic_score"])

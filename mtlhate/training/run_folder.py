@@ -1,0 +1,92 @@
+"""A run's folder: one job at a time, and one config and one set of data for good."""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from mtlhate.config import Config, load_config
+from mtlhate.errors import OutputError, TrainingError
+from mtlhate.files import UNFINISHED, read_json, remove, write_json, write_text
+
+FORMAT = 1
+
+# These say where and how a run is carried out, not what it learns. Data is compared by content instead of by path.
+FREE = (
+    *("output", "data_dir", "cache_dir", "wandb"),
+    *("training.tokens_per_pass", "training.checkpoint_minutes", "training.accelerate"),
+    *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy", "trainer.max_time"),
+    *("trainer.enable_progress_bar", "trainer.enable_model_summary", "trainer.log_every_n_steps", "trainer.profiler"),
+)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record, self.config, self.checkpoint = path / "run.json", path / "config.yaml", path / "last.ckpt"
+        self.model, self.metrics = path / "model", path / "metrics.json"
+
+    @property
+    def finished(self) -> bool:
+        return self.metrics.exists()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system drops the lock when its holder dies, however it dies."""
+        lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise TrainingError(f"Another job is using {self.path}. Wait for it, or choose another 'output'.") from None
+        except OSError as error:
+            raise OutputError(f"Cannot write the run folder {self.path}: {error.strerror}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def check(self, config: Config, data: Mapping[str, Any]) -> None:
+        """Refuse to mix this job with another one's work."""
+        if not self.record.exists():
+            if strangers := [
+                path for path in (self.config, self.checkpoint, self.model, self.metrics) if path.exists()
+            ]:
+                raise TrainingError(f"{strangers[0]} is in the way, and is not from a run. Choose another 'output'.")
+            return
+        if not (self.checkpoint.exists() or self.model.exists() or self.finished):
+            return
+        record = read_json(self.record)
+        if record["format"] > FORMAT:
+            raise TrainingError(f"{self.path} has run format {record['format']}: upgrade mtlhate to open it.")
+        changes = _differences(asdict(load_config(self.config)), asdict(config), "")
+        if changes := changes or _differences(record["data"], data, "data of "):
+            raise TrainingError(
+                f"{self.path} holds a run that differs from this one: {'; '.join(changes)}. "
+                "Undo the change, or choose another 'output'."
+            )
+
+    def begin(self, config: Config, data: Mapping[str, Any]) -> str:
+        """Record the job, clear what a killed one left half-written, and return the run's lasting id."""
+        run_id = read_json(self.record)["id"] if self.checkpoint.exists() else secrets.token_hex(6)
+        for path in self.path.glob(f"{UNFINISHED}*"):
+            remove(path)
+        write_json(self.record, {"format": FORMAT, "id": run_id, "data": data})
+        write_text(self.config, yaml.safe_dump(asdict(config), sort_keys=False, allow_unicode=True))
+        return run_id
+
+
+def _differences(old: Any, new: Any, key: str) -> list[str]:
+    if key in FREE or (key.startswith("datasets.") and key.endswith(".path")):
+        return []
+    if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
+        shown = ["given" if isinstance(value, Mapping) else "unset" if value is None else value for value in (old, new)]
+        return [] if old == new else [f"{key} was {shown[0]}, is now {shown[1]}"]
+    if key == "datasets" and old.keys() == new.keys() and list(old) != list(new):
+        return [f"the order of datasets was {', '.join(old)}"]
+    dot = "" if key.endswith(" ") or not key else "."
+    return [line for name in {**old, **new} for line in _differences(old.get(name), new.get(name), f"{key}{dot}{name}")]

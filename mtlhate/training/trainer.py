@@ -1,0 +1,92 @@
+"""Lightning's Trainer, set up from the `trainer` section."""
+
+import inspect
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import RichProgressBar
+from pytorch_lightning.plugins.environments import SLURMEnvironment
+
+from mtlhate.config import Config
+from mtlhate.console import console
+from mtlhate.errors import ConfigError, suggest
+from mtlhate.model.hardware import has_bf16
+from mtlhate.training.checkpoints import AtomicCheckpointIO
+
+RESERVED = {"callbacks", "logger", "plugins", "use_distributed_sampler", "enable_checkpointing", "default_root_dir"}
+RESERVED |= {"gradient_clip_algorithm", "overfit_batches", "barebones", "fast_dev_run"}
+PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
+
+
+def check_trainer(config: Config) -> None:
+    """Find a bad `trainer` section before any data is read."""
+    known = set(inspect.signature(Trainer.__init__).parameters) - {"self"} - RESERVED
+    for key in config.trainer.keys() - known:
+        if key in RESERVED:
+            raise ConfigError(f"'trainer.{key}' cannot be set: mtlhate takes care of that itself.")
+        raise ConfigError(f"Unknown key 'trainer.{key}'. {suggest(key, sorted(known))}")
+    for key, kind in (("accumulate_grad_batches", int), ("max_epochs", int), ("gradient_clip_val", int | float)):
+        value = config.trainer.get(key)
+        if value is not None and not (isinstance(value, kind) and value >= (kind is int)):
+            raise ConfigError(f"'trainer.{key}' cannot be {value!r}.")
+    if config.trainer.get("max_epochs") == -1:
+        raise ConfigError("'trainer.max_epochs' must be finite: the learning rate's schedule depends on it.")
+
+
+def build_trainer(config: Config, callbacks: list[Callback]) -> Trainer:
+    # The module accumulates and clips by itself.
+    given = {k: v for k, v in config.trainer.items() if k not in ("accumulate_grad_batches", "gradient_clip_val")}
+    on_gpu = torch.cuda.is_available() and given.get("accelerator") != "cpu"
+    options: dict[str, Any] = {
+        "precision": "bf16-mixed" if has_bf16(torch.device("cuda" if on_gpu else "cpu")) else "32-true",
+        "enable_progress_bar": console.is_terminal,
+        "enable_model_summary": False,
+        "num_sanity_val_steps": 0,
+        "log_every_n_steps": 20,
+    } | given
+    if options["enable_progress_bar"]:
+        callbacks = [*callbacks, RichProgressBar(console_kwargs={"stderr": True})]
+    plugins: list[Any] = [AtomicCheckpointIO()]
+    if SLURMEnvironment.detect() and not torch.distributed.is_torchelastic_launched():
+        plugins.append(SLURMEnvironment(auto_requeue=False))  # it would save from inside the signal handler
+    try:
+        trainer = Trainer(
+            **options,
+            callbacks=callbacks,
+            plugins=plugins,
+            logger=False,
+            use_distributed_sampler=False,
+            default_root_dir=config.output,
+        )
+    except Exception as error:  # Lightning has several types for a bad argument
+        raise ConfigError(f"Bad 'trainer' setting: {str(error).splitlines()[0]}") from error
+    if trainer.precision not in PRECISIONS:
+        raise ConfigError(f"'trainer.precision' cannot be {trainer.precision}. Choose from: {', '.join(PRECISIONS)}.")
+    if type(trainer.strategy).__name__ not in ("SingleDeviceStrategy", "DDPStrategy") or _spawns(trainer):
+        raise ConfigError("Several devices need 'trainer.strategy=ddp', from a script or the command line.")
+    return trainer
+
+
+def _spawns(trainer: Trainer) -> bool:
+    return getattr(trainer.strategy, "_start_method", "popen") != "popen"
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Its hints about workers, loggers and synchronisation do not apply to our loaders and metrics."""
+    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
+    levels = [logger.level for logger in loggers]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"(pytorch_lightning|lightning_fabric)\.")
+        for logger in loggers:
+            logger.setLevel(logging.WARNING)
+        try:
+            yield
+        finally:
+            for logger, level in zip(loggers, levels, strict=True):
+                logger.setLevel(level)
