@@ -9,6 +9,13 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 log = logging.getLogger("mtlhate")
 
 
+class ConsoleHandler(logging.Handler):
+    """Prints above any progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        console.print(record.getMessage())
+
+
 def progress() -> Progress:
     """Bars that count posts, on a terminal only."""
     return Progress(

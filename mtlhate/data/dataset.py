@@ -76,6 +76,19 @@ class DatasetModule(LightningDataModule):
             posts["group"] = pd.util.hash_array(names.where(names != "", posts["text"]).to_numpy(object))
         self._settle_labels(self._column(table, "label"))
 
+    def check_labels(self) -> None:
+        """Refuse labels that cannot be trained on."""
+        name, names = self.name, self.task.labels
+        labels.require(self.settings.labels or (), list(self.labels_read), name, "labels")
+        if len(names) < 2:
+            found = f"only one class, '{names[0][:40]}'" if names else "no labelled row"
+            raise DataError(f"Dataset '{name}' has {found}; it needs two classes or more.")
+        if not self.problematic:
+            raise DataError(f"Dataset '{name}' needs 'problematic', a list of some of: {labels.listing(names)}.")
+        labels.require(self.problematic, names, name, "problematic")
+        if all(self.task.flags):
+            raise DataError(f"Dataset '{name}' has no harmless class: all its labels are in 'problematic'.")
+
     def sift(self, clean: Cleaner) -> None:
         """Drop empty and repeated posts, without tokenising them."""
         self._sift(identities(self.posts["text"], clean))
@@ -131,30 +144,18 @@ class DatasetModule(LightningDataModule):
         return table[name].astype("string[pyarrow]").fillna("")
 
     def _settle_labels(self, written: pd.Series) -> None:
-        problematic = [str(label) for label in self.settings.problematic or self.problematic]
-        written = labels.tidy(written, self.name)
+        self.problematic = [str(label) for label in self.settings.problematic or self.problematic]
+        written = self.written = labels.tidy(written, self.name)
         self.labels_read = written[written != ""].value_counts().sort_index().to_dict()
-        labels.require(self.settings.labels or (), list(self.labels_read), self.name, "labels")
         mapping = {str(old): new for old, new in self.labels.items()} | (self.settings.labels or {})
         named = labels.rename(written, mapping)
         splits.drop(self.posts, written == "", "no label")
         splits.drop(self.posts, named.isna(), "label left out")
-        named = labels.tidy(named.fillna(""), self.name, spellings=problematic)
+        named = labels.tidy(named.fillna(""), self.name, spellings=self.problematic)
         names = sorted(named[self.posts["dropped"] == ""].unique(), key=labels.fold)
-        flagged = {labels.fold(label) for label in problematic}
+        flagged = {labels.fold(label) for label in self.problematic}
         self.task = Task(self.name, names, [name for name in names if labels.fold(name) in flagged])
         self.posts["label"] = self.targets = pd.Index(names).get_indexer(named)
-        self.check_labels(problematic)
-
-    def check_labels(self, problematic: Sequence[str]) -> None:
-        names = self.task.labels
-        if not problematic:
-            raise DataError(f"Dataset '{self.name}' needs 'problematic': some of its labels {labels.listing(names)}.")
-        if len(names) < 2:
-            raise DataError(f"Dataset '{self.name}' needs two classes or more, but has: {labels.listing(names) or 0}.")
-        labels.require(problematic, names, self.name, "problematic")
-        if all(self.task.flags):
-            raise DataError(f"Dataset '{self.name}' has no harmless class: all its labels are in 'problematic'.")
 
     def _sift(self, found: pd.DataFrame) -> None:
         self.posts[["copy", "key"]] = found

@@ -1,5 +1,6 @@
 """Which rows make each step, and which rank takes them: a pure function of seed and step number."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from functools import lru_cache
@@ -16,7 +17,7 @@ def cut(lengths: np.ndarray, pieces: int) -> np.ndarray:
 def passes(lengths: np.ndarray, budget: int) -> list[slice]:
     """Cut a run of posts into the fewest equal pieces of about `budget` tokens at most."""
     bounds = np.unique(cut(lengths, math.ceil(lengths.sum() / budget)))
-    return [slice(start, end) for start, end in zip(bounds, bounds[1:], strict=False)]
+    return [slice(start, end) for start, end in itertools.pairwise(bounds)]
 
 
 def oversampled(rows: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from mtlhate.console import log
 from mtlhate.model.blocks import Stack, stack_of
 from mtlhate.model.hardware import has_bf16, keep_freed_memory
-from mtlhate.model.packing import Attention, BucketAttention, FlashAttention, Pack, round_up, to_device
+from mtlhate.model.packing import Attention, BucketAttention, FlashAttention, Pack, filled, round_up, to_device
 
 
 class Encoder(nn.Module):
@@ -35,10 +35,11 @@ class Encoder(nn.Module):
         lengths = np.fromiter(map(len, posts), np.int64, len(posts))
         if self.stack is None:
             return self._by_length(posts, lengths)
+        lengths = filled(lengths, int(round_up(lengths.sum(), 8, 16)), self.window)  # kernels are built per size
         pack = Pack.of(posts, lengths, self.device)
         if self.flash and torch.is_autocast_enabled("cuda"):
-            return self.packed(pack, FlashAttention(pack.bounds, int(round_up(lengths.max(), 128, 1))))
-        return self.packed(pack, BucketAttention(lengths, self.device))
+            return self.packed(pack, FlashAttention(pack.bounds, int(round_up(lengths.max(), 128, 1))))[: len(posts)]
+        return self.packed(pack, BucketAttention(lengths, self.device))[: len(posts)]
 
     def packed(self, pack: Pack, attend: Attention) -> Tensor:
         assert self.stack

@@ -24,6 +24,12 @@ def round_up(sizes: np.ndarray, least: int, steps_per_doubling: int) -> np.ndarr
     return -(-sizes // step) * step
 
 
+def filled(lengths: np.ndarray, tokens: int, window: int) -> np.ndarray:
+    """These lengths, then those of filler posts that bring the total to `tokens`."""
+    longest = min(window, 64)
+    return np.concatenate([lengths, np.minimum(np.arange(tokens - lengths.sum(), 0, -longest), longest)])
+
+
 def dropout(values: Tensor, rate: float) -> Tensor:
     """On a CPU random numbers are the dear part, so each 64-bit draw serves four values."""
     if not rate or values.device.type != "cpu":
@@ -43,8 +49,9 @@ class Pack:
     @classmethod
     def of(cls, posts: Sequence[np.ndarray], lengths: np.ndarray, device: torch.device) -> "Pack":
         bounds = np.concatenate([[0], np.cumsum(lengths)])
-        owners = np.repeat(np.arange(len(posts)), lengths)
-        tokens = np.stack([np.concatenate(posts), np.arange(bounds[-1]) - bounds[owners], owners])
+        owners = np.repeat(np.arange(len(lengths)), lengths)
+        filler = np.zeros(lengths[len(posts) :].sum(), np.int32)
+        tokens = np.stack([np.concatenate([*posts, filler]), np.arange(bounds[-1]) - bounds[owners], owners])
         ids, positions, owned = to_device(tokens, device)
         return cls(ids, positions, owned, to_device(bounds.astype(np.int32), device))
 

@@ -1,9 +1,11 @@
 """One object that loads a trained model and scores posts."""
 
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from operator import length_hint
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from mtlhate.console import progress
 from mtlhate.data.cleaning import refuse_overlong
 from mtlhate.errors import ConfigError, DataError, suggest
 from mtlhate.model.folder import Model
@@ -69,8 +72,14 @@ class Detector:
             raise DataError("predict takes the texts themselves, such as table['text'], not a whole table.")
         remaining = iter([texts] if isinstance(texts, str) else texts)
         parts: list[Columns] = []
-        while (chunk := list(islice(remaining, CHUNK))) or not parts:
-            parts.append(self.score(self.prepare(chunk, first_row=len(parts) * CHUNK), heads))
+        with ExitStack() as stack:
+            while (chunk := list(islice(remaining, CHUNK))) or not parts:
+                if not parts and len(chunk) == CHUNK:
+                    bars = stack.enter_context(progress())
+                    bar = bars.add_task("Scoring", total=length_hint(texts) or None)
+                parts.append(self.score(self.prepare(chunk, first_row=len(parts) * CHUNK), heads))
+                if len(chunk) == CHUNK:
+                    bars.advance(bar, CHUNK)
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return pd.DataFrame(columns, index=texts.index if isinstance(texts, pd.Series) else None, copy=False)
 

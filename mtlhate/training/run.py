@@ -47,7 +47,12 @@ def train(config: Config | Mapping[str, Any] | str | Path, *overrides: str) -> d
 
     folder = RunFolder(Path(config.output).expanduser())
     best, parallel = SelectBest(), ParallelHeads(list(config.datasets))
-    callbacks = [Accelerate(), parallel, best, ResumeCheckpoint(folder.checkpoint, config.training.checkpoint_minutes)]
+    callbacks = [
+        Accelerate(data),
+        parallel,
+        best,
+        ResumeCheckpoint(folder.checkpoint, config.training.checkpoint_minutes),
+    ]
     with ExitStack() as stack:
         stack.enter_context(quiet_lightning())
         trainer = build_trainer(config, callbacks)
@@ -92,6 +97,7 @@ def _build(config: Config) -> tuple[MultiTaskModule, CombinedData]:
     datasets = [registry.create(name, settings, Path(config.data_dir)) for name, settings in config.datasets.items()]
     for dataset in datasets:
         dataset.load()
+        dataset.check_labels()
     encoder, tokenizer = load_pretrained(config.model)
     for dataset in datasets:
         dataset.tokenize(tokenizer, Path(config.cache_dir).expanduser())

@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo detector test lint bench gpu-check
+
+demo: .venv/installed
+	$(BIN)/mtlhate demo
+
+detector: .venv/installed
+	$(BIN)/mtlhate datasets fetch experiments/open.yaml
+	$(BIN)/mtlhate train experiments/open.yaml
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-dev
+	$(BIN)/python -m experiments.bench $(ARGS)
+
+# Needs no network: without a .venv it runs on the packages that the machine has.
+gpu-check: RUN := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
+gpu-check:
+	@$(RUN) -c "import sys, torch; torch.cuda.is_available() or sys.exit('gpu-check needs a CUDA device.')"
+	HF_HUB_OFFLINE=1 $(RUN) -m pytest tests/test_cuda.py
+	HF_HUB_OFFLINE=1 $(RUN) -m experiments.bench gpu
+
+# PyPI's torch for Linux is a CUDA build of several GB. Without a GPU, take a CPU build if one is at hand.
+.venv/torch:
+	$(PYTHON) -m venv .venv
+	@if [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then \
+		$(BIN)/pip download -q --no-index --no-deps -d .venv/wheels 'torch==2.13.0+cpu' 2>/dev/null \
+		|| $(BIN)/pip download -q --no-deps -d .venv/wheels --retries 0 --timeout 20 \
+			--index-url https://download.pytorch.org/whl/cpu 'torch==2.13.0+cpu' 2>/dev/null \
+		|| echo "Found no CPU build of torch; installing the default one."; \
+		if [ -d .venv/wheels ] && [ -n "$$(ls .venv/wheels)" ]; then $(BIN)/pip install -q .venv/wheels/*.whl; fi; \
+		rm -rf .venv/wheels; \
+	fi
+	touch $@
+
+.venv/installed: pyproject.toml .venv/torch
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/installed-dev: pyproject.toml .venv/torch
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $@ .venv/installed

@@ -1,0 +1,3 @@
+from mtlhate.cli.main import main
+
+main()

@@ -1,0 +1,122 @@
+"""The command line. Each command imports what it needs, so that `--help` is instant."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mtlhate.cli import datasets, options
+from mtlhate.cli.output import print_evaluation, print_json, print_table, print_training
+from mtlhate.console import ConsoleHandler, log
+from mtlhate.errors import MtlhateError
+
+app = typer.Typer(
+    help="Train one hate-speech detector on many datasets at once, and score posts with it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(datasets.app, name="datasets")
+
+
+@app.command()
+def train(config: Annotated[Path, typer.Argument(help="A YAML file.")], overrides: options.Overrides = None) -> None:
+    """Train a detector. The same command again resumes it."""
+    from mtlhate.config import load_config
+
+    settings = load_config(config, overrides or [])
+    from mtlhate.training.run import train
+
+    if metrics := train(settings):
+        print_training(metrics)
+        log.info("The model is in %s", Path(settings.output, "model"))
+
+
+@app.command()
+def predict(
+    model: options.Model,
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write; its suffix sets the format.")],
+    text_column: options.TextColumn = None,
+    heads: Annotated[bool, typer.Option("--heads", help="Add each dataset's own label and probabilities.")] = False,
+    verdict: options.Verdict = None,
+    precision: options.Precision = "auto",
+    device: options.Device = "auto",
+    encoding: options.Encoding = "utf-8",
+    quoted: options.Quoted = True,
+) -> None:
+    """Score a file of posts. Run it again to continue, or several times at once to share the work."""
+    from mtlhate import Detector, score_file
+
+    detector = Detector.load(model, device=device, verdict=verdict, precision=precision)
+    rows = score_file(detector, file, output, text_column=text_column, heads=heads, encoding=encoding, quoted=quoted)
+    log.info("Wrote %s rows to %s (%s, threshold %.3f)", f"{rows:,}", output, detector.precision, detector.threshold)
+
+
+@app.command()
+def evaluate(
+    model: options.Model,
+    dataset: Annotated[str, typer.Argument(metavar="DATASET|FILE", help="A dataset's name, or a labelled file.")],
+    data_dir: options.DataDir = None,
+    as_json: options.AsJson = False,
+    text_column: options.TextColumn = None,
+    label_column: options.LabelColumn = None,
+    problematic: options.Problematic = None,
+    verdict: options.Verdict = None,
+    precision: options.Precision = "fp32",
+    device: options.Device = "auto",
+    encoding: options.Encoding = "utf-8",
+    quoted: options.Quoted = True,
+) -> None:
+    """Measure a model on labelled posts that it was not trained on."""
+    from mtlhate import Detector, evaluate
+
+    figures = evaluate(
+        Detector.load(model, device=device, verdict=verdict, precision=precision),
+        dataset,
+        data_dir=data_dir,
+        text_column=text_column,
+        label_column=label_column,
+        problematic=problematic or (),
+        encoding=encoding,
+        quoted=quoted,
+    )
+    (print_json if as_json else print_evaluation)(figures)
+
+
+@app.command()
+def export(
+    model: options.Model,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A new folder.")],
+    verdict: options.Verdict = None,
+) -> None:
+    """Write a model as ONNX, with its tokenizer, cleaning rules, labels and threshold."""
+    from mtlhate.scoring.export import export
+
+    export(model, output, verdict=verdict)
+    log.info("Wrote %s. Its scores are those of 'mtlhate predict --precision fp32'.", output)
+
+
+@app.command()
+def demo(overrides: options.Overrides = None) -> None:
+    """Train a toy detector on bundled, made-up posts, and score a few more."""
+    from mtlhate import demo
+
+    metrics, scored = demo.run(overrides or [])
+    print_training(metrics)
+    print_table("New posts", list(scored), scored.astype(object).itertuples(index=False))
+    print(demo.NEXT_STEP)
+
+
+def main() -> None:
+    log.addHandler(ConsoleHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app(prog_name="mtlhate")
+    except MtlhateError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.status)

@@ -1,0 +1,19 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model folder, or the run folder that holds one.")]
+Overrides = Annotated[list[str] | None, Argument(metavar="[key=value]...", help="Settings that override the file's.")]
+DataDir = Annotated[Path | None, Option(help="Where the corpora lie. Default: $MTLHATE_DATA, else the user's cache.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
+TextColumn = Annotated[str | None, Option(help="The column with the posts. Default: text, or a similar name.")]
+LabelColumn = Annotated[str | None, Option(help="The column with the labels. Default: label.")]
+Problematic = Annotated[list[str] | None, Option(help="A problematic label of the file; repeat it for several.")]
+Encoding = Annotated[str, Option(help="The file's text encoding.")]
+Quoted = Annotated[bool, Option(help="With --no-quoted, quotation marks in the file are ordinary characters.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Verdict = Annotated[str | None, Option(help="joint, mean, mv or nch. Default: the model's first.")]
+Precision = Annotated[str, Option(help="fp32, bf16, int8, or auto: the fastest that keeps this model's verdicts.")]

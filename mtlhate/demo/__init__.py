@@ -1,0 +1,33 @@
+"""A toy detector from three small, made-up datasets about invented peoples."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mtlhate.config import load_config
+from mtlhate.scoring.detector import Detector
+from mtlhate.training.run import train
+
+FOLDER = Path(__file__).parent
+POSTS = [
+    "The Ombrans next door brought us fresh bread.",
+    "Ombrans are all cheats and should be kept out of our town.",
+    "You are a hopeless fool, stop writing.",
+    "This rain is awful, I hate waiting for the bus.",
+]
+NEXT_STEP = """This model is only a demonstration: it has seen a few hundred made-up posts. Do not use it on real ones.
+To fetch the open corpora and train a real detector, run this in the project's folder:
+
+    make detector
+"""
+
+
+def run(overrides: Sequence[str]) -> tuple[dict[str, Any], pd.DataFrame]:
+    config = load_config(FOLDER / "demo.yaml", overrides)
+    for dataset in config.datasets.values():
+        dataset.path = str(FOLDER / dataset.path)
+    metrics = train(config)
+    assert metrics
+    return metrics, Detector.load(config.output).predict(POSTS).assign(post=POSTS)

@@ -1,0 +1,111 @@
+"""From a file of posts to a file of verdicts, in flat memory."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+from filelock import BaseFileLock
+
+from mtlhate.console import log, progress
+from mtlhate.data.tables import Table, check_output, texts, write_table
+from mtlhate.errors import OutputError
+from mtlhate.scoring.detector import CHUNK, Columns, Detector, Prepared
+from mtlhate.scoring.parts import Parts
+
+TEXT_COLUMNS = ("text", "tweet", "post", "comment", "comment_text", "body", "content", "message", "sentence")
+
+T = TypeVar("T")
+
+
+def score_file(
+    detector: Detector,
+    source: str | Path,
+    output: str | Path,
+    *,
+    text_column: str | None = None,
+    heads: bool = False,
+    encoding: str = "utf-8",
+    quoted: bool = True,
+) -> int:
+    """Write every row and column of `source` with the verdicts added, and return the number of rows.
+
+    Called again after an interruption, it continues. Called by several processes at once, it shares the work.
+    """
+    source, output = Path(source), Path(output)
+    check_output(output, source)
+    table = Table(source, [text_column or TEXT_COLUMNS], encoding=encoding, quoted=quoted)
+    settings = [detector.model.manifest(), detector.verdict, detector.precision, table.names, heads, encoding, quoted]
+    with source.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(json.dumps(settings).encode())
+    for weights in detector.model.heads.parameters():
+        digest.update(weights.detach().cpu().numpy().tobytes())
+    try:
+        parts = Parts(output, digest.hexdigest()[:16])
+    except OSError as error:
+        raise OutputError(f"Cannot write {output}: {error.strerror}.") from error
+    try:
+        rows = _score_parts(detector, table, parts, heads, wait=False)
+        count = max(-(-rows // CHUNK), 1)
+        with parts.lock("output"):
+            if not parts.complete(count) and not parts.finished:  # others are still at work, or died
+                _score_parts(detector, table, parts, heads, wait=True)
+            if not parts.finished:
+                write_table(output, parts.read(count), source=source)
+                parts.finish()
+    finally:
+        parts.leave()
+    return rows
+
+
+def _score_parts(detector: Detector, table: Table, parts: Parts, heads: bool, wait: bool) -> int:
+    rows = 0
+
+    def claimed(advance: Callable[[int], None]) -> Iterator[tuple[int, pa.Table, Prepared, BaseFileLock]]:
+        nonlocal rows
+        for index, chunk in enumerate(table.batches(CHUNK)):
+            rows += len(chunk)
+            if lock := parts.claim(index, wait):
+                locks.callback(lock.release)
+                yield index, chunk, detector.prepare(texts(chunk, table.names[0]), index * CHUNK), lock
+            else:
+                advance(len(chunk))
+
+    with progress() as bars, ExitStack() as locks:
+        bar = bars.add_task(f"Scoring {table.path.name}", total=None)
+        for index, chunk, posts, lock in _one_ahead(claimed(lambda count: bars.advance(bar, count))):
+            parts.put(index, _with_columns(chunk, detector.score(posts, heads), announce=index == 0))
+            lock.release()
+            bars.advance(bar, len(chunk))
+    return rows
+
+
+def _one_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Reads and tokenises the next part while the model works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+
+
+def _with_columns(chunk: pa.Table, columns: Columns, announce: bool) -> pa.Table:
+    """An input column with the name of one of ours is kept under another name."""
+    names = chunk.column_names
+    for place, name in enumerate(names):
+        if name in columns:
+            while names[place] in columns or names.count(names[place]) > 1:
+                names[place] += "_input"
+            chunk = chunk.set_column(place, chunk.field(place).with_name(names[place]), chunk.column(place))
+            if announce:
+                log.warning("The input's column '%s' is kept as '%s'.", name, names[place])
+    for name, values in columns.items():
+        chunk = chunk.append_column(
+            name, pa.array(values, pa.string() if values.dtype == object else None, from_pandas=True)
+        )
+    return chunk

@@ -1,0 +1,99 @@
+"""A model as ONNX, with all that is needed to use it without mtlhate."""
+
+import logging
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import tokenizers
+import torch
+from torch import Tensor, nn
+
+from mtlhate.errors import ModelError, OutputError
+from mtlhate.files import atomic, write_json
+from mtlhate.model.folder import Model
+from mtlhate.model.heads import head_key
+from mtlhate.scoring.detector import Detector
+
+TOLERANCE = 1e-4
+
+
+class Exported(nn.Module):
+    def __init__(self, detector: Detector) -> None:
+        super().__init__()
+        self.encoder, self.heads, self.verdict = detector.model.encoder, detector.model.heads, detector.verdict
+        self.calibration = detector.model.verdicts[detector.verdict]
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
+        logits = self.heads(self.encoder.padded(input_ids, attention_mask))
+        score = self.calibration.score(self.heads.log_odds(logits, self.verdict))
+        return score, *(logits[head_key(task)].softmax(1) for task in self.heads.tasks)
+
+
+def export(model_folder: str | Path, output: str | Path, *, verdict: str | None = None) -> None:
+    """Write `model.onnx`, `tokenizer.json` and `export.json`, once the graph has given the library's fp32 scores."""
+    if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
+        raise ModelError("Export needs the onnx extra. In the project's folder, run: pip install '.[onnx]'")
+    output = Path(output)
+    if output.exists() and not (output.is_dir() and not any(output.iterdir())):
+        raise OutputError(f"{output} exists already. Choose a new or empty folder.")
+    detector = Detector.load(model_folder, device="cpu", verdict=verdict, precision="fp32")
+    model = detector.model
+    with atomic(output) as draft:
+        draft.mkdir()
+        _write_graph(detector, draft / "model.onnx")
+        _verify(detector, draft / "model.onnx")
+        tokenizer = tokenizers.Tokenizer.from_str(model.tokenizer.definition)
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        tokenizer.save(str(draft / "tokenizer.json"))
+        facts = {key: value for key, value in model.manifest().items() if key in ("cleaning", "window", "datasets")}
+        framing = {"prefix": model.tokenizer.prefix.tolist(), "suffix": model.tokenizer.suffix.tolist()}
+        verdicts = {"verdict": detector.verdict, "threshold": detector.threshold}
+        write_json(draft / "export.json", facts | framing | {"stride": model.tokenizer.stride} | verdicts)
+
+
+def _probes(model: Model, lengths: list[int]) -> tuple[list[np.ndarray], dict[str, np.ndarray]]:
+    """Random windows, and the same as a padded batch."""
+    vocabulary = model.encoder.model.get_input_embeddings().num_embeddings
+    mask = np.arange(max(lengths)) < np.array(lengths)[:, None]
+    ids = np.random.default_rng(0).integers(vocabulary // 2, vocabulary * 3 // 4, mask.shape) * mask
+    windows = [row[:length] for row, length in zip(ids, lengths, strict=True)]
+    return windows, {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
+
+
+def _write_graph(detector: Detector, path: Path) -> None:
+    example = _probes(detector.model, [7, 4, 5])[1]
+    free = {0: "windows", 1: "tokens"}
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(
+                Exported(detector).eval(),
+                tuple(map(torch.from_numpy, example.values())),
+                path,
+                input_names=list(example),
+                output_names=[
+                    "problematic_score",
+                    *(f"{task.name}_probabilities" for task in detector.model.heads.tasks),
+                ],
+                dynamic_shapes=(free, free),
+                external_data=False,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise ModelError(f"This encoder cannot be exported: {str(error.__cause__ or error).splitlines()[0]}") from error
+
+
+def _verify(detector: Detector, path: Path) -> None:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    for lengths in ([3], [detector.model.tokenizer.window, 6]):
+        windows, batch = _probes(detector.model, lengths)
+        difference = np.abs(
+            session.run(["problematic_score"], batch)[0] - detector.scores(detector.logits(windows))
+        ).max()
+        if not difference <= TOLERANCE:
+            raise ModelError(f"The exported graph's scores are {difference:.2g} off the library's, so it was not kept.")
