@@ -112,7 +112,7 @@ def demo(overrides: options.Overrides = None) -> None:
 
 
 def main() -> None:
-    log.addHandler(ConsoleHandler())
+    log.handlers = [ConsoleHandler()]
     log.setLevel(logging.INFO)
     log.propagate = False
     try:

@@ -1,4 +1,4 @@
-from mtlhate.config.loading import load_config
+from mtlhate.config.loading import load_config, sweep_trial
 from mtlhate.config.schema import Config, DatasetConfig, ModelConfig, TrainingConfig, WandbConfig
 
-__all__ = ["Config", "DatasetConfig", "ModelConfig", "TrainingConfig", "WandbConfig", "load_config"]
+__all__ = ["Config", "DatasetConfig", "ModelConfig", "TrainingConfig", "WandbConfig", "load_config", "sweep_trial"]

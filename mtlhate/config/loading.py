@@ -25,8 +25,8 @@ class TextLoader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         keys = [key.value for key, _ in node.value]
-        for key, _ in node.value:
-            if keys.count(key.value) > 1:
+        for place, (key, _) in enumerate(node.value):
+            if key.value in keys[:place]:
                 raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
 
@@ -54,9 +54,14 @@ def load_config(source: str | Path | Mapping[str, Any], overrides: Iterable[str]
     for name in config.training.select_on:
         if name not in config.datasets:
             raise ConfigError(f"'training.select_on' names no dataset '{name}'. {suggest(name, config.datasets)}")
-    if "WANDB_SWEEP_ID" in os.environ and "WANDB_RUN_ID" in os.environ:
-        config.output = str(Path(config.output, os.environ["WANDB_RUN_ID"]))  # a folder for each trial
+    if trial := sweep_trial():
+        config.output = str(Path(config.output, trial))
     return config
+
+
+def sweep_trial() -> str | None:
+    """The run id that `wandb agent` gave this process."""
+    return os.environ.get("WANDB_RUN_ID") if "WANDB_SWEEP_ID" in os.environ else None
 
 
 def _read(path: Path) -> Any:
@@ -92,6 +97,8 @@ def _conform(value: Any, kind: Any, where: str) -> Any:
         return value
     if get_origin(kind) is not dict and not is_dataclass(kind):
         wants_list = list[str] in (kind, *get_args(kind))
+        if wants_list and isinstance(value, list) and any(isinstance(item, list | dict) for item in value):
+            raise ConfigError(f"'{where}' must be a plain list, such as [a, b].")
         return [value] if wants_list and isinstance(value, str | int) else value
     if where == "datasets" and isinstance(value, list) and all(isinstance(name, str) for name in value):
         value = dict.fromkeys(value)

@@ -35,7 +35,7 @@ class Files(Declared):
     def _read_all(self, patterns: str | list[str]) -> pd.DataFrame:
         paths = []
         for pattern in patterns if isinstance(patterns, list) else [patterns]:
-            path = Path(pattern).expanduser()
+            path = Path(str(pattern)).expanduser()
             matches = [] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
             paths += [Path(match) for match in matches] or [path]
         options = {"encoding": self.settings.encoding, "quoted": self.settings.quoted}

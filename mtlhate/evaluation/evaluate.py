@@ -12,7 +12,6 @@ from mtlhate.config import DatasetConfig
 from mtlhate.config.schema import default_data_dir
 from mtlhate.data import labels, registry, splits
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.labels import Task
 from mtlhate.data.tables import Table
 from mtlhate.errors import DataError
 from mtlhate.evaluation.metrics import binary, classification
@@ -20,12 +19,9 @@ from mtlhate.model.folder import Model
 from mtlhate.scoring.bulk import TEXT_COLUMNS
 from mtlhate.scoring.detector import Detector
 
-YES_OR_NO = [
-    Task("", ["0", "1"], ["1"]),
-    Task("", ["false", "true"], ["true"]),
-    Task("", ["no", "yes"], ["yes"]),
-    Task("", ["harmless", "problematic"], ["problematic"]),
-]
+YES_OR_NO = dict.fromkeys(["1", "true", "yes", "problematic"], True) | dict.fromkeys(
+    ["0", "false", "no", "harmless"], False
+)
 
 
 def evaluate(
@@ -56,7 +52,7 @@ def evaluate(
     module = registry.create(name, settings, Path(data_dir or default_data_dir()))
     module.load()
     labels.require(problematic, module.task.labels, name, "--problematic")
-    flags = module.task.flags if module.problematic else _infer_flags(module, model, trained)
+    flags = module.task.flags if module.problematic else _infer_flags(module, model)
     posts = held_out_posts(module, model, own_split=task is not None)
 
     predicted = detector.predict(posts["text"], heads=task is not None)
@@ -101,20 +97,19 @@ def _with_columns(settings: DatasetConfig, trained: list[DatasetConfig]) -> Data
     return replace(settings, text=table.names[0], label=table.names[1])
 
 
-def _infer_flags(module: DatasetModule, model: Model, trained: dict[str, DatasetConfig]) -> list[bool]:
+def _infer_flags(module: DatasetModule, model: Model) -> list[bool]:
     """Which labels are problematic, where the model's own datasets, or else plain yes and no, leave no doubt."""
-    for tasks in (model.heads.tasks, YES_OR_NO):
-        readings = set()
-        for task in tasks:
-            flags = dict(zip(map(labels.fold, task.labels), task.flags, strict=True))
-            mapping = (trained[task.name].labels if task.name else None) or {}
-            found = labels.rename(pd.Series(module.task.labels), mapping).fillna("").map(labels.fold)
-            if found.isin(flags).all():
-                readings.add(tuple(found.map(flags)))
-        if len(readings) == 1:
-            return list(readings.pop())
-        if readings:
-            break
-    raise DataError(
-        f"Say which labels are problematic with --problematic. Found: {labels.listing(module.task.labels)}."
-    )
+    meanings: dict[str, set[bool]] = {}
+    for task in model.heads.tasks:
+        flags = dict(zip(map(labels.fold, task.labels), task.flags, strict=True))
+        mapping = model.training["datasets"][task.name]["labels"] or {}
+        flags |= {labels.fold(old): flags[labels.fold(new)] for old, new in mapping.items() if new is not None}
+        for label, flag in flags.items():
+            meanings.setdefault(label, set()).add(flag)
+    meanings = {label: {flag} for label, flag in YES_OR_NO.items()} | meanings
+    found = [meanings.get(labels.fold(label), set()) for label in module.task.labels]
+    if any(len(flags) != 1 for flags in found):
+        raise DataError(
+            f"Say which labels are problematic with --problematic. Found: {labels.listing(module.task.labels)}."
+        )
+    return [True in flags for flags in found]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -95,15 +96,16 @@ def stack_of(model: Any) -> Stack | None:
     return None
 
 
-def _bert(model: Any, first_position: int) -> Stack:
-    def embed(pack: Pack) -> Tensor:
-        ids, positions = pack.ids[None], pack.positions[None] + first_position
-        return model.embeddings(input_ids=ids, position_ids=positions, token_type_ids=torch.zeros_like(ids))[0]
+def _query_key_value(query: nn.Linear, key: nn.Linear, value: nn.Linear) -> Dense:
+    key.bias.requires_grad_(False)  # softmax cancels it, so its gradient is rounding noise, which Adam would blow up
+    return Dense(query, key, value)
 
+
+def _bert(model: Any, first_position: int) -> Stack:
     config = model.config
     blocks = [
         Block(
-            Dense(layer.attention.self.query, layer.attention.self.key, layer.attention.self.value),
+            _query_key_value(layer.attention.self.query, layer.attention.self.key, layer.attention.self.value),
             Dense(layer.attention.output.dense),
             Dense(layer.intermediate.dense, gelu=True),
             Dense(layer.output.dense),
@@ -116,13 +118,13 @@ def _bert(model: Any, first_position: int) -> Stack:
         )
         for layer in model.encoder.layer
     ]
-    return Stack(embed, blocks)
+    return Stack(partial(_embed_bert, model.embeddings, first_position), blocks)
 
 
 def _distilbert(model: Any) -> Stack:
     blocks = [
         Block(
-            Dense(layer.attention.q_lin, layer.attention.k_lin, layer.attention.v_lin),
+            _query_key_value(layer.attention.q_lin, layer.attention.k_lin, layer.attention.v_lin),
             Dense(layer.attention.out_lin),
             Dense(layer.ffn.lin1, gelu=True),
             Dense(layer.ffn.lin2),
@@ -135,13 +137,10 @@ def _distilbert(model: Any) -> Stack:
         )
         for layer in model.transformer.layer
     ]
-    return Stack(lambda pack: model.embeddings(pack.ids[None], position_ids=pack.positions[None])[0], blocks)
+    return Stack(partial(_embed_distilbert, model.embeddings), blocks)
 
 
 def _modernbert(model: Any) -> Stack:
-    def angles(kind: str) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:
-        return lambda hidden, positions: model.rotary_emb(hidden, positions, kind)
-
     config = model.config
     blocks: list[Block] = [
         ModernBlock(
@@ -155,9 +154,22 @@ def _modernbert(model: Any) -> Stack:
             config.attention_dropout,
             config.attention_dropout,
             config.mlp_dropout,
-            angles(kind),
+            partial(model.rotary_emb, layer_type=kind),
             config.local_attention // 2 if kind == "sliding_attention" else None,
         )
         for layer, kind in zip(model.layers, config.layer_types, strict=True)
     ]
-    return Stack(lambda pack: model.embeddings(input_ids=pack.ids), blocks, model.final_norm)
+    return Stack(partial(_embed_modernbert, model.embeddings), blocks, model.final_norm)
+
+
+def _embed_bert(embeddings: nn.Module, first_position: int, pack: Pack) -> Tensor:
+    ids, positions = pack.ids[None], pack.positions[None] + first_position
+    return embeddings(input_ids=ids, position_ids=positions, token_type_ids=torch.zeros_like(ids))[0]
+
+
+def _embed_distilbert(embeddings: nn.Module, pack: Pack) -> Tensor:
+    return embeddings(pack.ids[None], position_ids=pack.positions[None])[0]
+
+
+def _embed_modernbert(embeddings: nn.Module, pack: Pack) -> Tensor:
+    return embeddings(input_ids=pack.ids)

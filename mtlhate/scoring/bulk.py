@@ -49,17 +49,18 @@ def score_file(
         parts = Parts(output, digest.hexdigest()[:16])
     except OSError as error:
         raise OutputError(f"Cannot write {output}: {error.strerror}.") from error
-    try:
+    with ExitStack() as stack:
+        stack.callback(parts.leave)
         rows = _score_parts(detector, table, parts, heads, wait=False)
         count = max(-(-rows // CHUNK), 1)
-        with parts.lock("output"):
-            if not parts.complete(count) and not parts.finished:  # others are still at work, or died
+        if lock := parts.lock("output", wait=True):
+            stack.callback(lock.release)
+            if not parts.complete(count):  # others are still at work, or died
                 _score_parts(detector, table, parts, heads, wait=True)
-            if not parts.finished:
-                write_table(output, parts.read(count), source=source)
-                parts.finish()
-    finally:
-        parts.leave()
+            write_table(output, parts.read(count), source=source)
+            parts.finish()
+        elif not output.exists():
+            raise OutputError(f"{parts.root} was removed while {output} was being scored. Run the command again.")
     return rows
 
 

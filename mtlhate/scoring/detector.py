@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from operator import length_hint
 from pathlib import Path
@@ -47,6 +47,7 @@ class Detector:
             raise ConfigError(f"The precision '{precision}' is not available here. Choose from: {', '.join(native)}.")
         proven = [name for name in native if model.precisions.get(name, {}).get("passed")]
         self.precision = [*proven, "fp32"][0] if precision == "auto" else precision
+        self._asked = precision
         self._encode = FrozenEncoder(model.encoder, self.precision, model.ranges)
         self._margin = model.precisions.get(self.precision, {}).get("margin", 0.0)
 
@@ -133,6 +134,10 @@ class Detector:
 
     def too_close(self, logits: Logits, margin: float) -> np.ndarray:
         return (self.scores(logits, -margin) >= self.threshold) != (self.scores(logits, margin) >= self.threshold)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For worker processes. Packed kernels cannot be pickled, so they are built again there."""
+        return partial(Detector, verdict=self.verdict, precision=self._asked), (self.model,)
 
     @cached_property
     def _encode_exactly(self) -> FrozenEncoder:

@@ -26,21 +26,25 @@ class Parts:
         """True once some process has written the output, and cleared the parts away."""
         return not self._presence.exists()
 
-    def claim(self, index: int, wait: bool) -> BaseFileLock | None:
-        """The lock on a part that is still to do. The system frees it if its holder dies."""
-        if self._path(index).exists() or self.finished:
-            return None
+    def lock(self, name: str, wait: bool) -> BaseFileLock | None:
+        """None if the lock is taken, or the job is over. The system frees a lock whose holder dies."""
         try:
-            lock = self.lock(str(index)).acquire(blocking=wait).lock
-        except Timeout:
+            lock = FileLock(self.folder / f"{name}.lock", thread_local=False).acquire(blocking=wait).lock
+        except (Timeout, FileNotFoundError):
             return None
-        if self._path(index).exists() or self.finished:
+        if self.finished:
             lock.release()
             return None
         return lock
 
-    def lock(self, name: str) -> BaseFileLock:
-        return FileLock(self.folder / f"{name}.lock", thread_local=False)
+    def claim(self, index: int, wait: bool) -> BaseFileLock | None:
+        """The lock on a part that is still to do."""
+        if self._path(index).exists() or not (lock := self.lock(str(index), wait)):
+            return None
+        if self._path(index).exists():
+            lock.release()
+            return None
+        return lock
 
     def put(self, index: int, part: pa.Table) -> None:
         options = pa.ipc.IpcWriteOptions(compression="lz4")

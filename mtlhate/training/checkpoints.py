@@ -41,7 +41,7 @@ class ResumeCheckpoint(Checkpoint):
         self.path, self.interval = path, minutes * 60
         self.received = 0
 
-    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.saved_at = time.monotonic()
         self.hosts = dist.new_group(backend="gloo") if trainer.world_size > 1 else None  # never waits for a GPU
         if threading.current_thread() is threading.main_thread():

@@ -77,8 +77,8 @@ class MultiTaskModule(LightningModule):
     def validation_step(self, batch: Batch, index: int) -> None:
         probabilities = self.heads.probabilities(self.heads(self.frozen(batch.flat_windows())), batch.window_counts())
         for task, (f1, chances) in enumerate(zip(self.f1, probabilities, strict=True)):
-            own = batch.tasks == task
-            f1.update(*(torch.from_numpy(part[own]).to(self.device) for part in (chances.argmax(1), batch.labels)))
+            if (own := batch.tasks == task).any():
+                f1.update(*(torch.from_numpy(part[own]).to(self.device) for part in (chances.argmax(1), batch.labels)))
 
     def on_validation_epoch_end(self) -> None:
         del self.frozen

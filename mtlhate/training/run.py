@@ -41,7 +41,7 @@ def train(config: Config | Mapping[str, Any] | str | Path, *overrides: str) -> d
     check_trainer(config)
     require_key(config.wandb)
     torch.manual_seed(config.seed)
-    module, data = _build(config)
+    module, data = build(config)
     summaries = {dataset.name: dataset.summary() for dataset in data.modules}
     contents = {d.name: {"rows_read": len(d.posts), "checksum": d.checksum()} for d in data.modules}
 
@@ -93,7 +93,7 @@ def train(config: Config | Mapping[str, Any] | str | Path, *overrides: str) -> d
     return metrics
 
 
-def _build(config: Config) -> tuple[MultiTaskModule, CombinedData]:
+def build(config: Config) -> tuple[MultiTaskModule, CombinedData]:
     datasets = [registry.create(name, settings, Path(config.data_dir)) for name, settings in config.datasets.items()]
     for dataset in datasets:
         dataset.load()

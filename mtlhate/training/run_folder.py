@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
-from mtlhate.config import Config, load_config
+from mtlhate.config import Config, load_config, sweep_trial
 from mtlhate.errors import OutputError, TrainingError
 from mtlhate.files import UNFINISHED, read_json, remove, write_json, write_text
 
@@ -72,7 +72,8 @@ class RunFolder:
 
     def begin(self, config: Config, data: Mapping[str, Any]) -> str:
         """Record the job, clear what a killed one left half-written, and return the run's lasting id."""
-        run_id = read_json(self.record)["id"] if self.checkpoint.exists() else secrets.token_hex(6)
+        resumes = self.checkpoint.exists()
+        run_id = read_json(self.record)["id"] if resumes else sweep_trial() or secrets.token_hex(6)
         for path in self.path.glob(f"{UNFINISHED}*"):
             remove(path)
         write_json(self.record, {"format": FORMAT, "id": run_id, "data": data})

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,8 +35,6 @@ def check_trainer(config: Config) -> None:
         value = config.trainer.get(key)
         if value is not None and not (isinstance(value, kind) and value >= (kind is int)):
             raise ConfigError(f"'trainer.{key}' cannot be {value!r}.")
-    if config.trainer.get("max_epochs") == -1:
-        raise ConfigError("'trainer.max_epochs' must be finite: the learning rate's schedule depends on it.")
 
 
 def build_trainer(config: Config, callbacks: list[Callback]) -> Trainer:
@@ -48,7 +47,11 @@ def build_trainer(config: Config, callbacks: list[Callback]) -> Trainer:
         "enable_model_summary": False,
         "num_sanity_val_steps": 0,
         "log_every_n_steps": 20,
-    } | given
+    }
+    if torch.distributed.is_torchelastic_launched():  # torchrun has said how many there are
+        devices = int(os.environ["LOCAL_WORLD_SIZE"])
+        options |= {"strategy": "ddp", "devices": devices, "num_nodes": int(os.environ["WORLD_SIZE"]) // devices}
+    options |= given
     if options["enable_progress_bar"]:
         callbacks = [*callbacks, RichProgressBar(console_kwargs={"stderr": True})]
     plugins: list[Any] = [AtomicCheckpointIO()]
@@ -82,7 +85,7 @@ def quiet_lightning() -> Iterator[None]:
     loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
     levels = [logger.level for logger in loggers]
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"(pytorch_lightning|lightning_fabric)\.")
+        warnings.filterwarnings("ignore", module=r"(pytorch_lightning|lightning_fabric|torchmetrics)\.")
         for logger in loggers:
             logger.setLevel(logging.WARNING)
         try:

@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Usage: sbatch experiments/train.sbatch CONFIG [key=value ...]
+#SBATCH --job-name=mtlhate
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=4
+#SBATCH --gpus-per-node=4
+#SBATCH --cpus-per-task=8
+#SBATCH --time=04:00:00
+#SBATCH --signal=USR1@300
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+srun mtlhate train "$@" trainer.num_nodes="$SLURM_NNODES" trainer.devices="$SLURM_NTASKS_PER_NODE"
+status=$?
+
+# 138 is 128 + SIGUSR1: time was running out, and the run has saved itself.
+if [ "$status" -eq 138 ]; then
+    scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"

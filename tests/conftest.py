@@ -1,0 +1,35 @@
+import os
+import tempfile
+
+import pytest
+
+_home = tempfile.TemporaryDirectory()
+os.environ.update(
+    MTLHATE_CACHE=f"{_home.name}/tokens",
+    MTLHATE_DATA=f"{_home.name}/data",
+    HF_DATASETS_CACHE=f"{_home.name}/datasets",
+    HF_UPDATE_DOWNLOAD_COUNTS="0",
+    WANDB_DATA_DIR=f"{_home.name}/wandb",
+    WANDB_CACHE_DIR=f"{_home.name}/wandb",
+    WANDB_CONFIG_DIR=f"{_home.name}/wandb",
+    GLOO_SOCKET_IFNAME="lo0" if os.uname().sysname == "Darwin" else "lo",
+    OMP_NUM_THREADS="1",
+)
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support import cli, make_encoder, write_config  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    return make_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def run(tmp_path_factory, encoder):
+    """A finished run with every kind of verdict. Tests only read it."""
+    folder = tmp_path_factory.mktemp("trained")
+    model = {"verdicts": ["joint", "mean", "mv", "nch"]}
+    config = write_config(folder, encoder, model=model, trainer={"max_epochs": 15}, training={"learning_rate": 3e-3})
+    cli("train", config).ok()
+    return folder / "run"

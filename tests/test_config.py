@@ -1,0 +1,58 @@
+import re
+
+import pytest
+
+from mtlhate.config import load_config
+from mtlhate.errors import ConfigError
+
+
+def load(tmp_path, text, *overrides):
+    (tmp_path / "job.yaml").write_text(text, encoding="utf-8")
+    return load_config(tmp_path / "job.yaml", overrides)
+
+
+def test_overrides_beat_the_file_which_beats_the_recipe(tmp_path):
+    config = load(
+        tmp_path,
+        "datasets: {fox: {}}\ntraining: {batch_size: 8, learning_rate: 1e-4}\ntrainer: {devices: 2, max_time: '00:01:00:00'}",
+        *("recipe=paper", "training.batch_size=16", "trainer.devices=[0,1]", "trainer.benchmark=false"),
+    )
+    assert (config.training.batch_size, config.training.learning_rate, config.model.head_layers) == (16, 1e-4, 3)
+    assert config.trainer == {"max_epochs": 10, "devices": [0, 1], "max_time": "00:01:00:00", "benchmark": False}
+
+
+def test_unquoted_labels_stay_as_written(tmp_path):
+    text = "datasets: {a: {problematic: [OFF, no, 007, 1e5, true, 1], labels: {yes: OFF, 2: null}}}"
+    config = load(tmp_path, text, "datasets.b.problematic=[NO]", "datasets.c.problematic=on")
+    assert config.datasets["a"].problematic == ["OFF", "no", "007", "1e5", "true", "1"]
+    assert config.datasets["a"].labels == {"yes": "OFF", "2": None}
+    assert (config.datasets["b"].problematic, config.datasets["c"].problematic) == (["NO"], ["on"])
+
+
+@pytest.mark.parametrize("text", ["datasets: [fox, gab]", "\ufeffdatasets:\r\n  fox:\r\n  gab: {}\r\nmodel:\r\n"])
+def test_short_forms(tmp_path, text):
+    assert list(load(tmp_path, text).datasets) == ["fox", "gab"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("ouput: x", "Unknown key 'ouput'. Did you mean 'output'?"),
+        ("model: {encodr: x}", "Unknown key 'model.encodr'. Did you mean 'encoder'?"),
+        ("datasets: {a: {problemtic: [x]}}", "Did you mean 'problematic'?"),
+        ("learning_rate: 1", "Did you mean 'training.learning_rate'?"),
+        ("recipe: papr", "Did you mean 'paper'?"),
+        ("seed: soon", "Bad value for 'seed'"),
+        ("training: {batch_size: 0}", "'training.batch_size' must be at least 1"),
+        ("model: bert", "'model' must be a mapping"),
+        ("seed: 1\nseed: 2", "line 2: not valid YAML: 'seed' is given twice"),
+        ("seed: [", "not valid YAML"),
+        ("seed: 1", "names no dataset"),
+        ("datasets: {'a/b': {}}", "may hold only letters"),
+        ("datasets: {a: {problematic: [[x]]}}", "problematic"),
+        ("- a", "must be a mapping"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, text, cause):
+    with pytest.raises(ConfigError, match=re.escape(cause)):
+        load(tmp_path, text)

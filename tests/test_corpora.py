@@ -1,0 +1,89 @@
+import pandas as pd
+import pytest
+
+from mtlhate.config import DatasetConfig
+from mtlhate.corpora.stormfront import ARCHIVE
+from mtlhate.data import registry, survey
+from tests.support import CHAT, CORPORA, cli, needs_corpora
+
+PUBLISHED = {
+    "davidson": {"hate": 1430, "offensive": 19190, "neither": 4163},
+    "waseem": {"none": 11115, "sexism": 3148, "racism": 1939},
+    "reddit": {"hate": 4696, "non-hate": 9565},
+    "gab": {"hate": 13005, "non-hate": 13580},
+    "fox": {"hate": 435, "non-hate": 1093},
+    "hasoc2019": {"HATE": 1267, "OFFN": 522, "PRFN": 760, "NONE": 4456},
+    "stormfront": {"noHate": 9507, "hate": 1196, "relation": 168, "idk/skip": 73},
+    "hateval": {"hate": 5470, "non-hate": 7530},
+    "dynahate": {"hate": 19889, "nothate": 16670},
+}
+
+
+@needs_corpora
+def test_the_counts_are_the_publishers():
+    report = cli("datasets", "check", *PUBLISHED, "--data-dir", CORPORA, "--json").json()
+    for name, labels in PUBLISHED.items():
+        assert (report[name]["labels"], report[name]["rows_read"]) == (labels, sum(labels.values()))
+    repeats = {
+        name: (report[name]["duplicates"], report[name]["conflicts"]) for name in ("davidson", "fox", "stormfront")
+    }
+    assert repeats == {"davidson": (0, 0), "fox": (8, 0), "stormfront": (184, 3)}
+    assert (report["reddit"]["dropped"]["deleted"], report["gab"]["dropped"]["empty"]) == (339, 522)
+    assert report["gab"]["overlap"]["reddit"] == report["reddit"]["overlap"]["gab"] > 0
+    assert ARCHIVE.matches(CORPORA / "stormfront" / ARCHIVE.file)
+
+
+@needs_corpora
+@pytest.mark.parametrize(("name", "test"), [("hateval", 3000), ("hasoc2019", 1153), ("stormfront", 478)])
+def test_a_publishers_own_test_split(name, test):
+    report = survey.check([registry.create(name, DatasetConfig(split="publisher"), CORPORA)])
+    assert report[name]["splits"]["test"] == test
+
+
+@needs_corpora
+@pytest.mark.parametrize(
+    ("name", "group"), [("fox", "author"), ("fox", "thread"), ("reddit", "thread"), ("waseem", "author")]
+)
+def test_a_corpus_splits_by_its_groups(name, group):
+    dataset = registry.create(name, DatasetConfig(group=group), CORPORA)
+    survey.check([dataset])
+    used = dataset.posts[dataset.posts["dropped"] == ""]
+    assert used["split"].groupby(dataset.read()[group]).nunique().max() == 1
+
+
+def test_conversations_in_the_publishers_format(tmp_path):
+    rows = [
+        ("1. a\n2. \tb\n3. \t\tc\n", "1. one\n2. \ttwo, in\n5. two lines\n3. \t\t[deleted]\n", "[2, 9]"),
+        ("1. d\n", "1. four\n", "n/a"),
+    ]
+    (tmp_path / "reddit").mkdir()
+    pd.DataFrame(rows, columns=["id", "text", "hate_speech_idx"]).to_csv(
+        tmp_path / "reddit" / "reddit.csv", index=False
+    )
+    assert registry.create("reddit", DatasetConfig(), tmp_path).read().to_numpy().tolist() == [
+        ["one", "non-hate", "a", ""],
+        ["two, in\n5. two lines", "hate", "a", ""],
+        ["[deleted]", "non-hate", "a", "deleted"],
+        ["four", "non-hate", "d", ""],
+    ]
+
+
+def test_pubfigs_l_reads_aggregated_labels(tmp_path):
+    (tmp_path / "pubfigs_l").mkdir()
+    table = pd.DataFrame(
+        {"item": CHAT.index, "label": CHAT["verdict"], "text": CHAT["message"], "author": CHAT.index % 30}
+    )
+    table.to_csv(tmp_path / "pubfigs_l" / "pubfigs_l.csv", index=False)
+    dataset = registry.create("pubfigs_l", DatasetConfig(group="author"), tmp_path)
+    assert survey.check([dataset])["pubfigs_l"]["labels"] == {"abuse": 45, "hate": 40, "neutral": 70}
+    assert dataset.task.problematic == ["abuse", "hate"]
+
+
+def test_the_list_describes_every_built_in():
+    listed = cli("datasets", "list", "--json").json()
+    assert {*PUBLISHED, "pubfigs_l"} <= set(listed)
+    assert all(
+        entry["citation"] and entry["terms"] and set(entry["problematic"]) < set(entry["labels"])
+        for entry in listed.values()
+    )
+    assert "stormfront" in cli("datasets", "list").ok().out
