@@ -72,7 +72,7 @@ class TrainingConfig:
     select_on: list[str] = field(default_factory=list)
     nch_epochs: int = between(1, default=10)
     checkpoint_minutes: float = between(0, default=10.0)
-    accelerate: bool = True
+    accelerate: str = one_of("auto", "always", "never")
 
 
 @dataclass
@@ -99,6 +99,10 @@ class Config:
     training: TrainingConfig = field(default_factory=TrainingConfig)
     trainer: dict[str, Any] = field(default_factory=dict)
     wandb: WandbConfig = field(default_factory=WandbConfig)
+
+    @property
+    def posts_per_step(self) -> int:
+        return self.training.batch_size * (self.trainer.get("accumulate_grad_batches") or 1)
 
 
 RECIPES: dict[str, dict[str, Any]] = {

@@ -10,7 +10,7 @@ import numpy as np
 from pytorch_lightning import LightningDataModule
 from pytorch_lightning.utilities import CombinedLoader
 
-from mtlhate.config import TrainingConfig
+from mtlhate.config import Config
 from mtlhate.data.dataset import DatasetModule, Rows
 from mtlhate.data.schedule import Schedule, oversampled
 from mtlhate.data.splits import TRAIN, VALIDATION
@@ -54,25 +54,17 @@ class StepSampler:
 
 
 class CombinedData(LightningDataModule):
-    def __init__(
-        self,
-        modules: Sequence[DatasetModule],
-        tokenizer: Tokenizer,
-        settings: TrainingConfig,
-        seed: int,
-        merged: int = 1,
-    ) -> None:
-        """`merged` batches make one step, as with Lightning's `accumulate_grad_batches`."""
+    def __init__(self, modules: Sequence[DatasetModule], tokenizer: Tokenizer, config: Config) -> None:
         super().__init__()
         self.modules, self.tokenizer = modules, tokenizer
         specials = tokenizer.window - tokenizer.room
         self.lengths = [np.minimum(module.tokens.lengths, tokenizer.room) + specials for module in modules]
         rows = [module.rows(TRAIN) for module in modules]
-        if settings.oversample:
-            random = np.random.default_rng(seed)
+        if config.training.oversample:
+            random = np.random.default_rng(config.seed)
             rows = [oversampled(part, module.targets, random) for part, module in zip(rows, modules, strict=True)]
-        posts = (max if settings.batch_of == "largest" else sum)(map(len, rows))
-        self.schedule = Schedule(rows, self.lengths, math.ceil(posts / (settings.batch_size * merged)), seed)
+        posts = (max if config.training.batch_of == "largest" else sum)(map(len, rows))
+        self.schedule = Schedule(rows, self.lengths, math.ceil(posts / config.posts_per_step), config.seed)
 
     def train_dataloader(self) -> CombinedLoader:
         return self._combine(self.schedule, lambda: self.trainer.global_step if self.trainer else 0)

@@ -31,7 +31,10 @@ class FrozenEncoder:
         dtype = torch.bfloat16 if precision == "bf16" else torch.float32
         if precision == "int8":
             assert ranges is not None
-            self.encoder = _with_products(encoder, lambda name, dense: Int8Product(dense, ranges[name]))
+            attention = torch.bfloat16 if has_bf16(self.device) else dtype
+            self.encoder = _with_products(
+                encoder, lambda name, dense: Int8Product(dense, ranges[name], attention if "qkv" in name else dtype)
+            )
         else:
             self.encoder = _with_products(encoder, lambda _, dense: _float_product(dense, dtype))
 
@@ -69,20 +72,26 @@ def measure_ranges(encoder: Encoder, windows: Sequence[np.ndarray]) -> Ranges:
 class Int8Product:
     """Outsized input channels are evened out against the weights; then each token is scaled on its own."""
 
-    def __init__(self, dense: Dense, ranges: Tensor) -> None:
+    ROUNDER = torch.tensor(1.5 * 2**23 + 128)  # added to a float, it leaves the rounded value + 128 in the lowest byte
+
+    def __init__(self, dense: Dense, ranges: Tensor, dtype: torch.dtype) -> None:
         weight, bias = dense.weights()
         self.evening = (weight.abs().amax(0).clamp(min=1e-4) / ranges.clamp(min=1e-4)).sqrt()
         weight = weight / self.evening
-        self.scales = weight.abs().amax(1).clamp(min=1e-8) / 127
-        self.weight = (weight / self.scales[:, None]).round().to(torch.int8).T
-        self.bias, self.gelu = torch.zeros(len(weight)) if bias is None else bias.detach(), dense.gelu
+        scales = weight.abs().amax(1).clamp(min=1e-8) / 127
+        packed = torch.ops.onednn.qlinear_prepack((weight / scales[:, None]).round().to(torch.int8), None)
+        self.weight = (packed, scales, torch.zeros(len(weight), dtype=torch.int64))
+        self.bias = torch.zeros(len(weight)) if bias is None else bias.detach()
+        self.gelu, self.dtype = dense.gelu, dtype
 
     def __call__(self, inputs: Tensor) -> Tensor:
         inputs = inputs * self.evening
         scales = torch.maximum(inputs.amax(1, keepdim=True), -inputs.amin(1, keepdim=True)).clamp_(min=1e-8).div_(127)
-        outputs = torch._int_mm(inputs.div_(scales).round_().to(torch.int8), self.weight).float()
-        outputs = torch.addcmul(self.bias, outputs.mul_(scales), self.scales, out=outputs)
-        return F.gelu(outputs) if self.gelu else outputs
+        codes = torch.addcmul(self.ROUNDER, inputs, scales.reciprocal(), out=inputs).view(torch.int32).to(torch.uint8)
+        plain = (None, 1.0, 0, torch.float32, "none", [], "")
+        outputs = torch.ops.onednn.qlinear_pointwise(codes, 1.0, 128, *self.weight, *plain)
+        torch.addcmul(self.bias, outputs, scales, out=outputs)
+        return (torch.ops.aten.gelu_(outputs) if self.gelu else outputs).to(self.dtype)
 
 
 def _float_product(dense: Dense, dtype: torch.dtype) -> Step:

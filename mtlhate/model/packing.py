@@ -82,7 +82,7 @@ class BucketAttention:
     """
 
     def __init__(self, lengths: np.ndarray, device: torch.device) -> None:
-        widths = round_up(lengths, 8, 2)
+        widths = round_up(lengths, 16, 2)
         order = np.argsort(widths, kind="stable")
         post = np.repeat(order, widths[order])
         place = np.arange(len(post)) - np.repeat(np.cumsum(widths[order]) - widths[order], widths[order])

@@ -12,6 +12,7 @@ from mtlhate.model.heads import BINARY_HEADS, Logits
 from mtlhate.scoring.detector import Detector
 
 POSTS = 1024  # fewer could not show that under 0.3% of verdicts change
+MARGIN_QUANTILE = 0.85
 MOST_CHANGED = 0.003
 MOST_RECHECKED = 0.1
 MOST_SCORE_DRIFT = 0.01
@@ -22,13 +23,13 @@ def measure_precisions(model: Model, windows: Sequence[np.ndarray]) -> dict[str,
     """Compare each precision that the model's device has with fp32, on posts that it was not trained on."""
     detector = Detector(model, precision="fp32")
     exact = detector.logits(list(windows))
-    expected = detector.scores(exact)
-    results = {}
-    for precision in precisions(model.encoder)[:-1]:
+    expected = finer = detector.scores(exact)
+    results: dict[str, dict[str, Any]] = {}
+    for precision in reversed(precisions(model.encoder)[:-1]):
         rough = model.heads(FrozenEncoder(model.encoder, precision, model.ranges)(windows))
-        margin = float(np.quantile(_errors(detector, rough, exact), 0.95))
+        margin = float(np.quantile(_errors(detector, rough, exact), MARGIN_QUANTILE))
         rechecked = detector.too_close(rough, margin)
-        scores = np.where(rechecked, expected, detector.scores(rough))
+        scores = np.where(rechecked, finer, detector.scores(rough))
         changed = float(np.mean((scores >= detector.threshold) != (expected >= detector.threshold)))
         drift = float(np.abs(scores - expected).mean())
         sound = changed < MOST_CHANGED and rechecked.mean() < MOST_RECHECKED and drift < MOST_SCORE_DRIFT
@@ -40,6 +41,8 @@ def measure_precisions(model: Model, windows: Sequence[np.ndarray]) -> dict[str,
             "rechecked": float(rechecked.mean()),
             "margin": margin,
         }
+        if results[precision]["passed"]:
+            finer = detector.scores(rough)
     return results
 
 

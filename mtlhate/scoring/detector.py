@@ -47,7 +47,7 @@ class Detector:
             raise ConfigError(f"The precision '{precision}' is not available here. Choose from: {', '.join(native)}.")
         proven = [name for name in native if model.precisions.get(name, {}).get("passed")]
         self.precision = [*proven, "fp32"][0] if precision == "auto" else precision
-        self._asked = precision
+        self._asked, self._finer = precision, "bf16" if self.precision == "int8" and "bf16" in proven else "fp32"
         self._encode = FrozenEncoder(model.encoder, self.precision, model.ranges)
         self._margin = model.precisions.get(self.precision, {}).get("margin", 0.0)
 
@@ -120,11 +120,11 @@ class Detector:
 
     @torch.inference_mode()
     def logits(self, windows: list[np.ndarray]) -> Logits:
-        """Windows so close to the threshold that a lower precision could tip them are encoded again in fp32."""
+        """Windows so close to the threshold that a lower precision could tip them are encoded again at the next one."""
         vectors = self._encode(windows)
         logits = self.model.heads(vectors)
         if self._margin and len(close := np.flatnonzero(self.too_close(logits, self._margin))):
-            vectors[close] = self._encode_exactly([windows[index] for index in close])
+            vectors[close] = self._encode_finely([windows[index] for index in close])
             return self.model.heads(vectors)
         return logits
 
@@ -140,8 +140,8 @@ class Detector:
         return partial(Detector, verdict=self.verdict, precision=self._asked), (self.model,)
 
     @cached_property
-    def _encode_exactly(self) -> FrozenEncoder:
-        return FrozenEncoder(self.model.encoder, "fp32")
+    def _encode_finely(self) -> FrozenEncoder:
+        return FrozenEncoder(self.model.encoder, self._finer)
 
 
 def _as_text(text: Any, row: int) -> str:

@@ -1,5 +1,6 @@
 """Fits the training step to its device: the size of a pass, and on a GPU, compiled layers or CUDA graphs."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -63,11 +64,13 @@ class Accelerate(Callback):
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         encoder, schedule = module.encoder, self.data.schedule
-        if not (module.settings.accelerate and encoder.flash and module.precision == "bf16"):
+        if module.settings.accelerate == "never" or not encoder.flash or module.precision != "bf16":
             return
         epoch = sum(lengths[rows].sum() for lengths, rows in zip(schedule.lengths, schedule.rows, strict=True))
         tokens = epoch / schedule.steps / trainer.world_size
         steps = trainer.estimated_stepping_batches - trainer.global_step
+        if module.settings.accelerate == "always":
+            steps = math.inf
         fast: Any = compiled(encoder) if tokens * steps >= COMPILE_TOKENS else encoder
         small = tokens <= min(LAUNCH_BOUND_TOKENS, module.tokens_per_pass / GRAPHS_PER_PASS)
         if small and steps >= GRAPH_STEPS and trainer.world_size == 1:

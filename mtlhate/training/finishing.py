@@ -41,7 +41,7 @@ def finish(module: MultiTaskModule, data: CombinedData, config: Config) -> Outco
     if validation is None or test is None:
         return None
     if train:
-        fit_nch(heads["nch"], train, validation, config.training, config.seed)
+        fit_nch(heads["nch"], train, validation, config)
     heads.requires_grad_(False)
 
     chosen = np.isin(

@@ -7,16 +7,16 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from mtlhate.config import TrainingConfig
+from mtlhate.config import Config
 from mtlhate.data.schedule import oversampled
 from mtlhate.evaluation.metrics import binary
 from mtlhate.training.embedding import Embedded
 from mtlhate.training.objective import class_weights
 
 
-def fit_nch(head: nn.Module, train: Embedded, validation: Embedded, settings: TrainingConfig, seed: int) -> None:
+def fit_nch(head: nn.Module, train: Embedded, validation: Embedded, config: Config) -> None:
     """Keeps the epoch with the best macro-F1 on the validation posts. Test posts play no part."""
-    random = np.random.default_rng(seed)
+    settings, random = config.training, np.random.default_rng(config.seed)
     vectors, targets = train.first_windows(), train.problematic.astype(np.int64)
     rows = np.arange(len(targets))
     if settings.oversample:
@@ -27,7 +27,7 @@ def fit_nch(head: nn.Module, train: Embedded, validation: Embedded, settings: Tr
     )
     epochs = []
     for _ in range(settings.nch_epochs):
-        for batch in np.array_split(random.permutation(rows), -(-len(rows) // settings.batch_size)):
+        for batch in np.array_split(random.permutation(rows), -(-len(rows) // config.posts_per_step)):
             F.cross_entropy(head(vectors[batch]), torch.from_numpy(targets[batch]), weights).backward()
             optimizer.step()
             optimizer.zero_grad()

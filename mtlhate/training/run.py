@@ -103,7 +103,7 @@ def build(config: Config) -> tuple[MultiTaskModule, CombinedData]:
         dataset.tokenize(tokenizer, Path(config.cache_dir).expanduser())
     split_together(datasets, config.seed)
     settings, model = config.training, config.model
-    data = CombinedData(datasets, tokenizer, settings, config.seed, config.trainer.get("accumulate_grad_batches") or 1)
+    data = CombinedData(datasets, tokenizer, config)
     _resolve(config, encoder, data)
     heads = Heads([d.task for d in datasets], model.verdicts, encoder.width, model.head_layers, model.head_width)
     if "nch" in heads:

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import FAULTY, FORUM, ROOT, assert_same_run, cli, free_port, on_ranks, wandb_history, write_config
 
-TOLERANCE = 2e-5
+TOLERANCE = 1e-5
 SETTINGS = {"datasets": FAULTY, "model": {"verdicts": ["joint", "mv", "nch"]}, "training": {"nch_epochs": 2}}
 BIN = Path(sys.executable).parent
 

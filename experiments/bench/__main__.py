@@ -1,0 +1,143 @@
+"""mtlhate and its peers, side by side: make bench ARGS="train score --repeats 3"."""
+
+import argparse
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import pandas as pd
+
+import mtlhate
+from experiments.bench import workloads
+from experiments.bench.race import race
+from mtlhate.config.schema import default_data_dir
+from mtlhate.files import remove
+
+MINILM, BERT = "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"
+TITLES, RATES = {MINILM: "MiniLM", BERT: "BERT-base"}, {MINILM: 2e-4, BERT: 5e-5}
+TUNED = ["Trainer, tuned", "Trainer, tuned, with our recipe"]
+
+
+@dataclass
+class Bench:
+    data_dir: Path
+    folder: Path
+    repeats: int
+
+    def train(self) -> None:
+        for encoder, kind, count, test, extra in [
+            (MINILM, "mixed", 3072, 1024, ["mtlhate, eight datasets", "Trainer, defaults"]),
+            (MINILM, "long", 384, 128, []),
+            (BERT, "tweets", 512, 256, []),
+        ]:
+            posts = workloads.write_splits(self._posts(kind), self.folder / "train.parquet", count, 96, test)
+            title = f"Training {TITLES[encoder]} on {count:,} {kind} posts, 32 a step"
+            settings = {"encoder": encoder, "posts": posts, "batch": 32, "rate": RATES[encoder]}
+            settings["window"] = 256 if kind == "long" else 128  # padding to 512 would cripple the peers
+            race(title, "training", ["mtlhate", *extra, *TUNED], self.repeats, **settings)
+
+    def score(self) -> None:
+        everyone = ["ONNX Runtime, int8", "ONNX Runtime, fp32", "pipeline"]
+        for encoder, kind, count, extra in [
+            (BERT, "mixed", 2048, everyone),
+            (BERT, "long", 256, []),
+            (MINILM, "tweets", 8192, everyone[:1]),
+        ]:
+            model, posts = self._model(encoder), self._unseen(kind, count)
+            exact = mtlhate.Detector.load(model, precision="fp32")
+            reference = exact.predict(pd.read_csv(posts, keep_default_na=False)["text"])["problematic"]
+            title = f"Scoring {count:,} {kind} posts with {TITLES[encoder]}, file to file"
+            names = ["mtlhate", "length-sorted bf16", *extra]
+            race(title, "scoring", names, self.repeats, reference, model=model, posts=posts)
+
+    def single(self) -> None:
+        names = ["Detector.predict", "Detector.predict, fp32", "bare Transformers call"]
+        model, posts = self._model(MINILM), self._unseen("mixed", 100)
+        race("One post a call, MiniLM", "scoring", names, self.repeats, model=model, posts=posts)
+        times = []
+        for _ in range(9):
+            started = time.perf_counter()
+            subprocess.run([sys.executable, "-m", "mtlhate", "--help"], check=True, capture_output=True)
+            times.append(time.perf_counter() - started)
+        print(f"\n`mtlhate --help`: {median(times):.2f} s ({min(times):.2f}-{max(times):.2f})")
+
+    def scale(self) -> None:
+        """A million distinct posts. Scoring uses a tiny encoder, so it shows the cost of everything else."""
+        posts = self._posts("mixed").sample(1_000_000, replace=True, random_state=0, ignore_index=True)
+        posts["text"] += " " + posts.index.astype(str)
+        for count in (100_000, 1_000_000):
+            posts[:count].to_csv(self.folder / f"{count}.csv", index=False)
+        remove(cache := self.folder / "cache")
+        dataset = {"path": str(self.folder / "1000000.csv"), "problematic": ["1"]}
+        config = {"cache_dir": cache, "model": {"encoder": MINILM}, "datasets": {"million": dataset}}
+        for title in ("A million rows, first run", "A million rows, second run"):
+            race(title, "training", ["until the first step"], 1, config=config)
+        encoder = workloads.random_encoder(self.folder / "tiny", workloads.TINY, tokenizer=MINILM)
+        model = self._trained("tiny-run", encoder, posts, 64)
+        for count in (100_000, 1_000_000):
+            title = f"Scoring {count:,} rows with a tiny encoder"
+            race(title, "scoring", ["mtlhate, fp32"], 1, model=model, posts=self.folder / f"{count}.csv")
+
+    def gpu(self, sizes: dict[str, int] = workloads.BASE, count: int = 300_000) -> None:
+        """Random weights and words, so it needs no download. One repeat, to stay within a few minutes."""
+        encoder, posts = workloads.random_encoder(self.folder / "random", sizes), workloads.random_posts(count)
+        for batch, share in ((512, 4), (32, 20)):
+            rows = workloads.write_splits(posts, self.folder / "random.parquet", count // share, 96, 96)
+            settings = {"encoder": encoder, "posts": rows, "batch": batch, "rate": 2e-5, "window": 128}
+            race(f"Training BERT-base, {batch} a step", "training", ["mtlhate", TUNED[1]], 1, **settings)
+        posts.to_csv(file := self.folder / "random.csv", index=False)
+        model = self._trained("random-run", encoder, posts, 64)
+        race("Scoring with BERT-base", "scoring", ["mtlhate, bf16", "length-sorted bf16"], 1, model=model, posts=file)
+
+    def _posts(self, kind: str) -> pd.DataFrame:
+        return workloads.select(workloads.real_posts(self.data_dir), kind)
+
+    def _unseen(self, kind: str, count: int) -> Path:
+        """From the end of the posts; the models are trained on their start."""
+        self._posts(kind)[-count:].to_csv(path := self.folder / f"{kind}.csv", index=False)
+        return path
+
+    def _trained(self, name: str, encoder: str | Path, posts: pd.DataFrame, count: int) -> Path:
+        if not (self.folder / name / "metrics.json").exists():
+            rows = workloads.write_splits(posts, self.folder / f"{name}.parquet", count, min(count, 1100), 32)
+            config = {
+                "output": str(self.folder / name),
+                "model": {"encoder": str(encoder)},
+                "datasets": {"posts": {"path": str(rows), "problematic": ["1"], "split": "split"}},
+                "training": {"batch_size": 32},
+                "trainer": {"max_epochs": 1, "devices": 1},
+                "wandb": {"mode": "disabled"},
+            }
+            mtlhate.train(config)
+        return self.folder / name / "model"
+
+    def _model(self, encoder: str) -> Path:
+        """Briefly trained, with its ONNX export and ONNX Runtime's own int8 form of that."""
+        from onnxruntime.quantization import quantize_dynamic
+
+        from mtlhate.scoring.export import export
+
+        model = self._trained(TITLES[encoder], encoder, self._posts("mixed"), 2048)
+        if not (onnx := model.parent / "onnx").exists():
+            export(model, onnx)
+            quantize_dynamic(onnx / "model.onnx", onnx / "int8.onnx", per_channel=True, op_types_to_quantize=["MatMul"])
+        return model
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", help="train, score, single, scale (these four by default), gpu")
+    parser.add_argument("--data-dir", type=Path, default=default_data_dir())
+    parser.add_argument("--folder", type=Path, default=Path("runs/bench"))
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
+    bench = Bench(options.data_dir, options.folder, options.repeats)
+    try:
+        for suite in options.suites or ["train", "score", "single", "scale"]:
+            getattr(bench, suite)()
+    except mtlhate.MtlhateError as error:
+        sys.exit(f"Error: {error}")

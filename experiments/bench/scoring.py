@@ -1,0 +1,147 @@
+"""Contenders in scoring. All run one trained model from a CSV file to a CSV file; loading it is not in the rate."""
+
+import json
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+Score = Callable[[list[str]], np.ndarray]
+
+
+def ours(model: str, posts: str, folder: str, precision: str = "auto") -> dict[str, Any]:
+    from mtlhate import Detector, score_file
+
+    detector = Detector.load(model, precision=precision)
+    started = time.perf_counter()
+    rows = score_file(detector, posts, Path(folder, "scored.csv"))
+    return {"rate": rows / (time.perf_counter() - started), "precision": detector.precision}
+
+
+def peer(load: Callable[[Path], Score], model: str, posts: str, folder: str, part: int | None = None) -> dict[str, Any]:
+    score, threshold = load(Path(model)), _verdict(Path(model))["threshold"]
+    started = time.perf_counter()
+    table = pd.read_csv(posts, keep_default_na=False)
+    table = table[: len(table) // part] if part else table
+    scores = score(table["text"].tolist())
+    table.assign(problematic=scores >= threshold, problematic_score=scores).to_csv(Path(folder, "scored.csv"))
+    return {"rate": len(table) / (time.perf_counter() - started), "partial": bool(part)}
+
+
+def pipeline(model: Path) -> Score:
+    """At its default of one post at a time, which on a CPU beats its unsorted batches."""
+    import torch
+    import transformers
+
+    extract = transformers.pipeline("feature-extraction", str(model / "encoder"), tokenizer=_tokenizer(model))
+    head = _head(model)
+    return lambda texts: head(torch.cat([h.mean(1) for h in extract(texts, return_tensors=True, truncation=True)]))
+
+
+def sorted_bf16(model: Path) -> Score:
+    import torch
+    import transformers
+
+    from mtlhate.model.hardware import keep_freed_memory
+
+    keep_freed_memory()
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    encoder = transformers.AutoModel.from_pretrained(model / "encoder", dtype=torch.bfloat16).to(device)
+    head, tokenizer = _head(model), _tokenizer(model)
+
+    @torch.inference_mode()
+    def score(texts: list[str]) -> np.ndarray:
+        order, batches = _by_length(tokenizer, texts, tokens=32_768 if device == "cuda" else 1024)
+        vectors = []
+        for batch in batches:
+            ids, mask = (torch.from_numpy(array).to(device) for array in batch.values())
+            hidden = encoder(input_ids=ids, attention_mask=mask).last_hidden_state.float()
+            vectors.append((hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True))
+        return head(torch.cat(vectors).cpu())[np.argsort(order)]
+
+    return score
+
+
+def onnx_runtime(model: Path, file: str) -> Score:
+    import onnxruntime
+
+    session, tokenizer = onnxruntime.InferenceSession(model.parent / "onnx" / file), _tokenizer(model)
+
+    def score(texts: list[str]) -> np.ndarray:
+        order, batches = _by_length(tokenizer, texts, tokens=1024)
+        return np.concatenate([session.run(["problematic_score"], batch)[0] for batch in batches])[np.argsort(order)]
+
+    return score
+
+
+def one_by_one(model: str, posts: str, folder: str, precision: str | None) -> dict[str, Any]:
+    """The median call on a single post: a loaded `Detector`, or without a precision the bare Transformers model."""
+    import torch
+    import transformers
+
+    from mtlhate import Detector
+
+    if precision:
+        call = Detector.load(model, precision=precision).predict
+    else:
+        tokenizer, encoder = _tokenizer(Path(model)), transformers.AutoModel.from_pretrained(Path(model, "encoder"))
+        call = torch.inference_mode()(lambda texts: encoder(**tokenizer(texts, return_tensors="pt", truncation=True)))
+    times = []
+    for text in pd.read_csv(posts, keep_default_na=False)["text"][:100]:
+        started = time.perf_counter()
+        call([text])
+        times.append(time.perf_counter() - started)
+    return {"rate": 1 / median(times)}
+
+
+def _by_length(tokenizer: Any, texts: list[str], tokens: int) -> tuple[np.ndarray, list[dict[str, np.ndarray]]]:
+    """Batches of about `tokens` each, longest posts first."""
+    ids = tokenizer(texts, truncation=True, return_attention_mask=False)["input_ids"]
+    order, batches, start = np.argsort([-len(post) for post in ids]), [], 0
+    while start < len(order):
+        posts = [ids[index] for index in order[start : start + max(tokens // len(ids[order[start]]), 1)]]
+        mask = np.arange(len(posts[0])) < np.array([[len(post)] for post in posts])
+        padded = np.zeros(mask.shape, np.int64)
+        padded[mask] = np.concatenate(posts)
+        batches.append({"input_ids": padded, "attention_mask": mask.astype(np.int64)})
+        start += len(posts)
+    return order, batches
+
+
+def _tokenizer(model: Path) -> Any:
+    import transformers
+
+    return transformers.PreTrainedTokenizerFast(tokenizer_file=str(model / "tokenizer.json"), model_max_length=512)
+
+
+def _verdict(model: Path) -> dict[str, float]:
+    return json.loads((model / "detector.json").read_text())["verdicts"]["joint"]
+
+
+def _head(model: Path) -> Callable[[Any], np.ndarray]:
+    import safetensors.numpy
+
+    heads, verdict = safetensors.numpy.load_file(model / "heads.safetensors"), _verdict(model)
+    weight, bias = np.diff(heads["joint.0.weight"], axis=0)[0], np.diff(heads["joint.0.bias"])[0]
+    return lambda vectors: (
+        1 / (1 + np.exp(-verdict["slope"] * (vectors.numpy() @ weight + bias) - verdict["intercept"]))
+    )
+
+
+CONTENDERS = {
+    "mtlhate": ours,
+    "mtlhate, bf16": partial(ours, precision="bf16"),
+    "mtlhate, fp32": partial(ours, precision="fp32"),
+    "pipeline": partial(peer, pipeline, part=32),
+    "length-sorted bf16": partial(peer, sorted_bf16),
+    "ONNX Runtime, fp32": partial(peer, partial(onnx_runtime, file="model.onnx"), part=4),
+    "ONNX Runtime, int8": partial(peer, partial(onnx_runtime, file="int8.onnx")),
+    "Detector.predict": partial(one_by_one, precision="auto"),
+    "Detector.predict, fp32": partial(one_by_one, precision="fp32"),
+    "bare Transformers call": partial(one_by_one, precision=None),
+}

@@ -1,0 +1,133 @@
+"""Contenders in training. Each takes one pass over the training rows, then predicts the test rows."""
+
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+ON_GPU = torch.cuda.is_available()
+
+
+def ours(encoder: str, posts: str, batch: int, rate: float, window: int, folder: str, heads: int = 1) -> dict[str, Any]:
+    """With several heads, the same posts are dealt out to that many datasets."""
+    import mtlhate
+
+    table, datasets = pd.read_parquet(posts), {}
+    for head in range(heads):
+        table[head::heads].to_parquet(path := Path(folder, f"{head}.parquet"))
+        datasets[f"d{head}"] = {"path": str(path), "problematic": ["1"], "split": "split"}
+    config = {
+        "output": f"{folder}/run",
+        "cache_dir": f"{folder}/cache",
+        "model": {"encoder": encoder, "window": window},
+        "datasets": datasets,
+        "training": {"batch_size": batch, "learning_rate": rate, "accelerate": "always", "tune_threshold": False},
+        "trainer": {"max_epochs": 1, "devices": 1},
+    }
+    metrics = mtlhate.train(config)
+    assert metrics
+    matrix = sum(np.array(figures["verdicts"]["joint"]["confusion"]) for figures in metrics["test"].values())
+    return {"rate": metrics["posts_per_second"], "macro_f1": _macro_f1(matrix)}
+
+
+def trainer(
+    encoder: str, posts: str, batch: int, rate: float, window: int, folder: str, tuned: bool, lean: bool = False
+) -> dict[str, Any]:
+    """`lean` also hands it our recipe's savings: no dropout, and frozen word embeddings."""
+    import datasets
+    import transformers
+
+    from mtlhate.model.hardware import keep_freed_memory
+
+    if tuned:
+        keep_freed_memory()
+    table = pd.read_parquet(posts)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
+    options: dict[str, Any] = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0} if lean else {}
+    if tuned and not ON_GPU:
+        options["attn_implementation"] = "eager"  # the fused kernel's bf16 backward pass is slow on a CPU
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(encoder, **options)
+    model.get_input_embeddings().requires_grad_(not lean)
+
+    def tokenized(split: str) -> datasets.Dataset:
+        rows = table[table["split"] == split]
+        if split == "test":
+            rows = rows.sort_values("text", key=lambda texts: texts.str.len())
+        encoded = tokenizer(rows["text"].tolist(), truncation=True, max_length=window)
+        return datasets.Dataset.from_dict({**encoded, "label": rows["label"].tolist()})
+
+    class Clock(transformers.TrainerCallback):
+        """On a GPU it starts after a quarter of the steps, so that compiling does not count against the peer."""
+
+        def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+            if state.global_step == (state.max_steps // 4 if ON_GPU else 0):
+                self.first, self.started = state.global_step, _now()
+
+        def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+            self.rate = (state.global_step - self.first) * batch / (_now() - self.started)
+
+    best = {"bf16": True, "train_sampling_strategy": "group_by_length", "optim": "adamw_torch_fused"}
+    arguments = transformers.TrainingArguments(
+        folder,
+        per_device_train_batch_size=batch,
+        per_device_eval_batch_size=32,
+        learning_rate=rate,
+        warmup_steps=0.06,
+        num_train_epochs=1,
+        use_cpu=not ON_GPU,
+        report_to="none",
+        disable_tqdm=True,
+        **(best | {"torch_compile": ON_GPU and batch > 64} if tuned else {"max_steps": 4 + 60 * ON_GPU}),
+    )
+    clock = Clock()
+    job = transformers.Trainer(
+        model, arguments, train_dataset=tokenized("train"), processing_class=tokenizer, callbacks=[clock]
+    )
+    job.train()
+    if not tuned:  # too slow for a whole pass
+        return {"rate": clock.rate, "partial": True}
+    test = job.predict(tokenized("test"))
+    matrix = np.bincount(test.label_ids * 2 + test.predictions.argmax(1), minlength=4).reshape(2, 2)
+    return {"rate": clock.rate, "macro_f1": _macro_f1(matrix)}
+
+
+def until_first_step(config: dict[str, Any], folder: str) -> dict[str, Any]:
+    import mtlhate
+    from mtlhate.training.module import MultiTaskModule
+
+    class Started(Exception):
+        pass
+
+    def stop(*_: Any) -> None:
+        raise Started
+
+    MultiTaskModule.training_step = stop
+    try:
+        mtlhate.train(config | {"output": folder})
+    except Started:
+        return {}
+    raise AssertionError("training did not start")
+
+
+def _now() -> float:
+    if ON_GPU:
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def _macro_f1(matrix: np.ndarray) -> float:
+    return float(np.mean(2 * matrix.diagonal() / (matrix.sum(0) + matrix.sum(1))))
+
+
+CONTENDERS = {
+    "mtlhate": ours,
+    "mtlhate, eight datasets": partial(ours, heads=8),
+    "Trainer, defaults": partial(trainer, tuned=False),
+    "Trainer, tuned": partial(trainer, tuned=True),
+    "Trainer, tuned, with our recipe": partial(trainer, tuned=True, lean=True),
+    "until the first step": until_first_step,
+}

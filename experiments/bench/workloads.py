@@ -1,0 +1,64 @@
+"""The posts and encoders that every contender gets."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import transformers
+
+from mtlhate.config import DatasetConfig
+from mtlhate.data import registry, splits
+from mtlhate.data.cleaning import CLEANINGS, NAME_EMOJI, Cleaner
+
+CORPORA = ("davidson", "waseem", "reddit", "gab", "fox", "hasoc2019", "stormfront", "hateval")
+TWEETS = ("davidson", "waseem", "hasoc2019", "hateval")
+LONG = 450  # characters
+BASE = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "intermediate_size": 3072}
+TINY = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+
+
+@cache
+def real_posts(data_dir: Path) -> pd.DataFrame:
+    """The distinct posts of the corpora on disk, shuffled. They are cleaned, so that peers see the same tokens."""
+    clean, tables = Cleaner(CLEANINGS["light"] + NAME_EMOJI), []
+    datasets = [registry.create(name, DatasetConfig(), data_dir) for name in CORPORA]
+    for dataset in [dataset for dataset in datasets if not dataset.missing_files()] or datasets:
+        dataset.load()
+        dataset.sift(clean)
+        rows = splits.kept(dataset.posts, "text", "label", "key")
+        flags = np.array(dataset.task.flags, int)[rows["label"]]
+        tables.append(rows.assign(text=rows["text"].map(clean), label=flags, corpus=dataset.name))
+    return pd.concat(tables).drop_duplicates("key").drop(columns="key").sample(frac=1, random_state=0)
+
+
+def select(posts: pd.DataFrame, kind: str) -> pd.DataFrame:
+    if kind == "tweets":
+        return posts[posts["corpus"].isin(TWEETS)]
+    return posts[posts["text"].str.len() > LONG] if kind == "long" else posts
+
+
+def random_posts(count: int) -> pd.DataFrame:
+    """Words of one token each, in posts as long as the real corpora's."""
+    random = np.random.default_rng(0)
+    lengths = np.clip(random.lognormal(3.29, 0.62, count), 3, 128).astype(int) - 2
+    words = np.array([f"w{number}" for number in range(30_000)], object)[random.integers(30_000, size=lengths.sum())]
+    texts = [" ".join(post) for post in np.split(words, np.cumsum(lengths)[:-1])]
+    return pd.DataFrame({"text": texts, "label": random.integers(2, size=count), "corpus": "random"})
+
+
+def random_encoder(folder: Path, sizes: dict[str, int], tokenizer: str | None = None) -> Path:
+    """BERT with random weights, and the words of `random_posts` unless a tokenizer is named."""
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *(f"w{number}" for number in range(30_000))]
+    if tokenizer:
+        transformers.AutoTokenizer.from_pretrained(tokenizer).save_pretrained(folder)
+    else:
+        transformers.BertTokenizer(vocab={token: index for index, token in enumerate(tokens)}).save_pretrained(folder)
+    transformers.BertModel(transformers.BertConfig(**sizes)).save_pretrained(folder)
+    return folder
+
+
+def write_splits(posts: pd.DataFrame, path: Path, train: int, validation: int, test: int) -> Path:
+    sides = np.repeat(["train", "validation", "test"], [train, validation, test])
+    posts[: len(sides)].assign(split=sides).to_parquet(path)
+    return path
