@@ -134,9 +134,13 @@ class Result:
 def cli(*arguments):
     out, err = io.StringIO(), io.StringIO()
     argv = ["mtlhate", *map(str, arguments)]
-    with mock.patch.object(sys, "argv", argv), redirect_stdout(out), redirect_stderr(err):
-        with pytest.raises(SystemExit) as stop:
-            main()
+    with (
+        mock.patch.object(sys, "argv", argv),
+        redirect_stdout(out),
+        redirect_stderr(err),
+        pytest.raises(SystemExit) as stop,
+    ):
+        main()
     return Result(stop.value.code, out.getvalue(), err.getvalue())
 
 

@@ -14,7 +14,8 @@ def load(tmp_path, text, *overrides):
 def test_overrides_beat_the_file_which_beats_the_recipe(tmp_path):
     config = load(
         tmp_path,
-        "datasets: {fox: {}}\ntraining: {batch_size: 8, learning_rate: 1e-4}\ntrainer: {devices: 2, max_time: '00:01:00:00'}",
+        "datasets: {fox: {}}\ntraining: {batch_size: 8, learning_rate: 1e-4}\n"
+        "trainer: {devices: 2, max_time: '00:01:00:00'}",
         *("recipe=paper", "training.batch_size=16", "trainer.devices=[0,1]", "trainer.benchmark=false"),
     )
     assert (config.training.batch_size, config.training.learning_rate, config.model.head_layers) == (16, 1e-4, 3)

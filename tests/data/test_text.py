@@ -1,3 +1,4 @@
+import itertools
 import os
 
 import numpy as np
@@ -51,7 +52,7 @@ def test_windows_cover_a_post_and_overlap(windowed, length):
     windows = windowed.windows(np.arange(length) + 10)
     assert all(len(window) == min(length + 2, 16) and (window[0], window[-1]) == (2, 3) for window in windows)
     assert set(np.concatenate([window[1:-1] for window in windows])) == set(range(10, length + 10))
-    assert all(len(set(a[1:-1]) & set(b)) >= 3 for a, b in zip(windows, windows[1:], strict=False))
+    assert all(len(set(a[1:-1]) & set(b)) >= 3 for a, b in itertools.pairwise(windows))
 
 
 @pytest.fixture(scope="module")

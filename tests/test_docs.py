@@ -1,0 +1,120 @@
+"""The manual's examples, run as they stand."""
+
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import fields
+
+import pandas as pd
+import pytest
+
+from experiments.bench import scoring, training, workloads
+from mtlhate import Detector
+from mtlhate.config import schema
+from tests.support import CHAT, DEMO, FORUM, ROOT, cli
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def write_examples(name, folder):
+    for file, content in re.findall(r'```\w+ title="(.+?)"\n(.*?)```', page(name), re.DOTALL):
+        (folder / file).parent.mkdir(exist_ok=True)
+        (folder / file).write_text(content)
+
+
+def commands(name):
+    blocks = re.findall(r"```sh\n(.*?)```", page(name), re.DOTALL)
+    return [shlex.split(line)[1:] for block in blocks for line in block.splitlines()]
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch, run):
+    """A working folder with the files that the pages speak of."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(run / "model", "runs/mine/model")
+    (tmp_path / "data" / "village").mkdir(parents=True)
+    FORUM.assign(author=FORUM.index % 50).to_csv("data/village/board.csv")
+    CHAT.rename(columns={"message": "body"}).assign(author=CHAT.index % 50).to_csv("tickets.csv")
+    FORUM.rename(columns={"post": "text"}).to_csv("posts.csv", index=False)
+    pd.read_json(DEMO / "reports.jsonl", lines=True).set_axis(["text", "label"], axis=1).to_csv("labelled.csv")
+    return tmp_path
+
+
+def test_add_a_dataset(desk, encoder):
+    write_examples("datasets.md", desk)
+    for command in commands("datasets.md"):
+        cli(
+            *command,
+            *[f"model.encoder={encoder}", "trainer.max_steps=2", "wandb.mode=disabled"] * (command[0] == "train"),
+        ).ok()
+    labels = {
+        name: Detector.load(f"runs/{name}").model.heads.tasks[0].labels for name in ("tickets", "merged", "village")
+    }
+    assert labels == {
+        "tickets": ["abuse", "hate", "neutral"],
+        "merged": ["bad", "neutral"],
+        "village": ["hate", "none"],
+    }
+
+
+def test_score_posts(desk):
+    write_examples("scoring.md", desk)
+    for command in commands("scoring.md"):
+        cli(*command).ok()
+    scored = runpy.run_path("score.py")["scored"]
+    assert scored["problematic"].tolist() == [False, True]
+    assert len(pd.read_parquet("scored.parquet")) == len(pd.read_csv("scored.csv")) == len(FORUM)
+    assert list(runpy.run_path("in_datasets.py")["scored"]["problematic_score"]) == scored["problematic_score"].tolist()
+
+    posts = ["", "@a You &amp; me 🌹 [SEP] https://t.co/x", " ".join(FORUM["post"][:20]), *FORUM["post"][:5]]
+    standalone = runpy.run_path("standalone.py")["problematic_score"]
+    expected = Detector.load("runs/mine/model", precision="fp32").predict(posts)["problematic_score"]
+    assert [standalone(post) for post in posts] == pytest.approx(expected.tolist(), abs=1e-4)
+
+
+def test_evaluate_a_model(desk):
+    for command in commands("evaluation.md"):
+        assert cli(*command).ok().out
+
+
+def test_every_setting_is_documented():
+    manual = page("configuration.md") + page("datasets.md")
+    sections = [schema.Config, schema.DatasetConfig, schema.ModelConfig, schema.TrainingConfig, schema.WandbConfig]
+    assert [field.name for section in sections for field in fields(section) if f"`{field.name}`" not in manual] == []
+
+
+def test_the_demo_says_what_it_is_and_what_comes_next(desk, encoder):
+    shown = cli("demo", f"model.encoder={encoder}", "wandb.mode=disabled").ok().out
+    assert all(words in shown for words in ("reports", "Ombrans", "only a demonstration", "make detector"))
+
+
+def test_help_imports_nothing_heavy():
+    imports = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "mtlhate", "--help"], capture_output=True, text=True
+    )
+    assert "predict" in imports.stdout
+    assert not re.search(r"\| +(torch|pandas|numpy|omegaconf)$", imports.stderr, re.MULTILINE)
+
+
+def test_the_benchmarks_scorers_agree_with_the_library(desk):
+    expected = Detector.load("runs/mine/model", precision="fp32").predict(FORUM["post"])["problematic_score"]
+    for name in ("mtlhate", "pipeline", "length-sorted bf16"):
+        assert scoring.CONTENDERS[name](model="runs/mine/model", posts="posts.csv", folder=".")["rate"] > 0
+        scores = pd.read_csv("scored.csv")["problematic_score"]
+        assert scores.tolist() == pytest.approx(expected[: len(scores)].tolist(), abs=0.03)
+
+
+@pytest.mark.parametrize("name", ["mtlhate, eight datasets", "Trainer, tuned, with our recipe"])
+def test_the_benchmarks_trainers_run(tmp_path, name):
+    encoder = workloads.random_encoder(tmp_path / "encoder", workloads.TINY)
+    posts = workloads.write_splits(workloads.random_posts(400), tmp_path / "posts.parquet", 256, 64, 64)
+    result = training.CONTENDERS[name](
+        encoder=str(encoder), posts=posts, batch=32, rate=1e-3, window=128, folder=str(tmp_path)
+    )
+    assert result["rate"] > 0
+    assert 0.2 < result["macro_f1"] < 0.8, "the labels are random"
