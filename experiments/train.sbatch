@@ -10,11 +10,11 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
-srun mtlhate train "$@" trainer.num_nodes="$SLURM_NNODES" trainer.devices="$SLURM_NTASKS_PER_NODE"
+srun --kill-on-bad-exit=1 mtlhate train "$@" trainer.num_nodes="$SLURM_NNODES" trainer.devices="$SLURM_NTASKS_PER_NODE"
 status=$?
 
-# 138 is 128 + SIGUSR1: time was running out, and the run has saved itself.
-if [ "$status" -eq 138 ]; then
+# 138 is 128 + SIGUSR1: time was running out, and the run has saved itself. 143 if srun then ended a slower task.
+if [ "$status" -eq 138 ] || [ "$status" -eq 143 ]; then
     scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"

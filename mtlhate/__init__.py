@@ -8,19 +8,34 @@ if TYPE_CHECKING:
     from mtlhate.data.downloads import Download
     from mtlhate.data.tables import read_columns
     from mtlhate.errors import MtlhateError
+    from mtlhate.evaluation.adapt import adapt
     from mtlhate.evaluation.evaluate import evaluate
     from mtlhate.scoring.bulk import score_file
     from mtlhate.scoring.detector import Detector
+    from mtlhate.scoring.export import export
     from mtlhate.training.run import train
 
-__all__ = ["DatasetModule", "Detector", "Download", "MtlhateError", "evaluate", "read_columns", "score_file", "train"]
+__all__ = [
+    "DatasetModule",
+    "Detector",
+    "Download",
+    "MtlhateError",
+    "adapt",
+    "evaluate",
+    "export",
+    "read_columns",
+    "score_file",
+    "train",
+]
 
 _HOMES = {
     "DatasetModule": "data.dataset",
     "Detector": "scoring.detector",
     "Download": "data.downloads",
     "MtlhateError": "errors",
+    "adapt": "evaluation.adapt",
     "evaluate": "evaluation.evaluate",
+    "export": "scoring.export",
     "read_columns": "data.tables",
     "score_file": "scoring.bulk",
     "train": "training.run",

@@ -32,6 +32,11 @@ def atomic(target: Path) -> Iterator[Path]:
         remove(draft)
 
 
+def require_vacant(folder: Path) -> None:
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise OutputError(f"{folder} exists already. Choose a new or empty folder.")
+
+
 def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)

@@ -16,6 +16,8 @@ PUBLISHED = {
     "stormfront": {"noHate": 9507, "hate": 1196, "relation": 168, "idk/skip": 73},
     "hateval": {"hate": 5470, "non-hate": 7530},
     "dynahate": {"hate": 19889, "nothate": 16670},
+    "olid_a": {"NOT": 9460, "OFF": 4640},
+    "hatecheck": {"hateful": 2563, "non-hateful": 1165},
 }
 
 

@@ -1,6 +1,7 @@
 """Runs contenders in turn, each in a fresh process, and tabulates them."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -12,13 +13,18 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-HEADER = "| | Posts/s | Range | Process, s | Peak GB | Quality |\n|---|--:|--:|--:|--:|---|"
+HEADER = "| | Posts/s | Range | Process, s | Peak RAM, GB | Quality |\n|---|--:|--:|--:|--:|---|"
 
 
 def run_once(kind: str, name: str, arguments: dict[str, Any], folder: str) -> dict[str, Any]:
     call = json.dumps([kind, name, arguments | {"folder": folder}], default=str)
     started = time.perf_counter()
-    process = subprocess.run([sys.executable, "-m", __name__, call], capture_output=True, text=True)
+    process = subprocess.run(
+        [sys.executable, "-m", __name__, call],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"USE_HUB_KERNELS": "0"},
+    )
     if process.returncode:
         sys.exit(f"{name} failed:\n{process.stderr[-3000:]}")
     return json.loads(process.stdout.splitlines()[-1]) | {"seconds": time.perf_counter() - started}

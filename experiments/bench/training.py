@@ -12,9 +12,27 @@ import torch
 ON_GPU = torch.cuda.is_available()
 
 
+class Clock:
+    """Posts a second over the steps. On a GPU it skips the first quarter, in which everyone compiles and captures."""
+
+    def __init__(self, batch: int) -> None:
+        self.batch, self.step = batch, 0
+
+    def tick(self, steps: int) -> None:
+        self.first, self.steps = steps // 4 if ON_GPU else 0, steps
+        if self.step == self.first:
+            self.started = _now()
+
+    def tock(self) -> None:
+        self.step += 1
+        if self.step == self.steps:
+            self.rate = (self.steps - self.first) * self.batch / (_now() - self.started)
+
+
 def ours(encoder: str, posts: str, batch: int, rate: float, window: int, folder: str, heads: int = 1) -> dict[str, Any]:
     """With several heads, the same posts are dealt out to that many datasets."""
     import mtlhate
+    from mtlhate.training.module import MultiTaskModule
 
     table, datasets = pd.read_parquet(posts), {}
     for head in range(heads):
@@ -28,10 +46,16 @@ def ours(encoder: str, posts: str, batch: int, rate: float, window: int, folder:
         "training": {"batch_size": batch, "learning_rate": rate, "accelerate": "always", "tune_threshold": False},
         "trainer": {"max_epochs": 1, "devices": 1},
     }
-    metrics = mtlhate.train(config)
+    clock = Clock(batch)
+    MultiTaskModule.on_train_batch_start = lambda self, *_: clock.tick(self.trainer.estimated_stepping_batches)
+    MultiTaskModule.on_train_batch_end = lambda *_: clock.tock()
+    try:
+        metrics = mtlhate.train(config)
+    finally:
+        del MultiTaskModule.on_train_batch_start, MultiTaskModule.on_train_batch_end
     assert metrics
     matrix = sum(np.array(figures["verdicts"]["joint"]["confusion"]) for figures in metrics["test"].values())
-    return {"rate": metrics["posts_per_second"], "macro_f1": _macro_f1(matrix)}
+    return {"rate": clock.rate, "macro_f1": _macro_f1(matrix)}
 
 
 def trainer(
@@ -60,15 +84,12 @@ def trainer(
         encoded = tokenizer(rows["text"].tolist(), truncation=True, max_length=window)
         return datasets.Dataset.from_dict({**encoded, "label": rows["label"].tolist()})
 
-    class Clock(transformers.TrainerCallback):
-        """On a GPU it starts after a quarter of the steps, so that compiling does not count against the peer."""
-
+    class Timing(transformers.TrainerCallback):
         def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-            if state.global_step == (state.max_steps // 4 if ON_GPU else 0):
-                self.first, self.started = state.global_step, _now()
+            clock.tick(state.max_steps)
 
-        def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-            self.rate = (state.global_step - self.first) * batch / (_now() - self.started)
+        def on_step_end(self, *_: Any, **__: Any) -> None:
+            clock.tock()
 
     best = {"bf16": True, "train_sampling_strategy": "group_by_length", "optim": "adamw_torch_fused"}
     arguments = transformers.TrainingArguments(
@@ -83,9 +104,9 @@ def trainer(
         disable_tqdm=True,
         **(best | {"torch_compile": ON_GPU and batch > 64} if tuned else {"max_steps": 4 + 60 * ON_GPU}),
     )
-    clock = Clock()
+    clock = Clock(batch)
     job = transformers.Trainer(
-        model, arguments, train_dataset=tokenized("train"), processing_class=tokenizer, callbacks=[clock]
+        model, arguments, train_dataset=tokenized("train"), processing_class=tokenizer, callbacks=[Timing()]
     )
     job.train()
     if not tuned:  # too slow for a whole pass

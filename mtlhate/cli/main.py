@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from mtlhate.cli import datasets, options
-from mtlhate.cli.output import print_evaluation, print_json, print_table, print_training
+from mtlhate.cli.output import print_adaptation, print_evaluation, print_frame, print_json, print_table, print_training
 from mtlhate.console import ConsoleHandler, log
-from mtlhate.errors import MtlhateError
+from mtlhate.errors import MtlhateError, TrainingError
 
 app = typer.Typer(
     help="Train one hate-speech detector on many datasets at once, and score posts with it.",
@@ -23,7 +23,7 @@ app.add_typer(datasets.app, name="datasets")
 
 
 @app.command()
-def train(config: Annotated[Path, typer.Argument(help="A YAML file.")], overrides: options.Overrides = None) -> None:
+def train(config: options.ConfigFile, overrides: options.Overrides = None) -> None:
     """Train a detector. The same command again resumes it."""
     from mtlhate.config import load_config
 
@@ -65,6 +65,10 @@ def evaluate(
     text_column: options.TextColumn = None,
     label_column: options.LabelColumn = None,
     problematic: options.Problematic = None,
+    by: Annotated[
+        list[str] | None, typer.Option(help="A column to break accuracy down by; repeat it for more.")
+    ] = None,
+    errors: Annotated[int, typer.Option(min=0, help="How many of the worst errors to show.")] = 5,
     verdict: options.Verdict = None,
     precision: options.Precision = "fp32",
     device: options.Device = "auto",
@@ -81,6 +85,8 @@ def evaluate(
         text_column=text_column,
         label_column=label_column,
         problematic=problematic or (),
+        by=by or (),
+        errors=errors,
         encoding=encoding,
         quoted=quoted,
     )
@@ -88,13 +94,73 @@ def evaluate(
 
 
 @app.command()
+def adapt(
+    model: options.Model,
+    file: Annotated[Path, typer.Argument(help="Posts labelled by your policy.")],
+    output: options.NewFolder,
+    text_column: options.TextColumn = None,
+    label_column: options.LabelColumn = None,
+    problematic: options.Problematic = None,
+    min_precision: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Set the threshold for this precision.")
+    ] = None,
+    min_recall: Annotated[float | None, typer.Option(min=0, max=1, help="Set the threshold for this recall.")] = None,
+    as_json: options.AsJson = False,
+    device: options.Device = "auto",
+    encoding: options.Encoding = "utf-8",
+    quoted: options.Quoted = True,
+) -> None:
+    """Fit a model to a new policy from a hundred labelled posts or more."""
+    from mtlhate import adapt
+
+    figures = adapt(
+        model,
+        file,
+        output,
+        text_column=text_column,
+        label_column=label_column,
+        problematic=problematic or (),
+        min_precision=min_precision,
+        min_recall=min_recall,
+        device=device,
+        encoding=encoding,
+        quoted=quoted,
+    )
+    (print_json if as_json else print_adaptation)(figures)
+
+
+@app.command()
+def experiment(
+    config: options.ConfigFile,
+    overrides: options.Overrides = None,
+    plan: Annotated[bool, typer.Option("--plan", help="Show the runs and their cost, and stop.")] = False,
+) -> None:
+    """Run one of the paper's experiments, and write its tables and report."""
+    from mtlhate.config import load_experiment
+
+    settings = load_experiment(config, overrides or [])
+    from mtlhate.protocols.experiment import Experiment
+    from mtlhate.report.writing import write_report
+
+    job = Experiment(settings)
+    print_frame(*job.plan())
+    if plan or not (results := job.run()):
+        return
+    for title, table in results.tables.items():
+        print_frame(title, table)
+    log.info("The report is %s", write_report(results, Path(settings.output)))
+    if results.failures:
+        raise TrainingError("\n".join(f"The run {name} failed: {cause}" for name, cause in results.failures.items()))
+
+
+@app.command()
 def export(
     model: options.Model,
-    output: Annotated[Path, typer.Option("--output", "-o", help="A new folder.")],
+    output: options.NewFolder,
     verdict: options.Verdict = None,
 ) -> None:
     """Write a model as ONNX, with its tokenizer, cleaning rules, labels and threshold."""
-    from mtlhate.scoring.export import export
+    from mtlhate import export
 
     export(model, output, verdict=verdict)
     log.info("Wrote %s. Its scores are those of 'mtlhate predict --precision fp32'.", output)

@@ -6,6 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model folder, or the run folder that holds one.")]
+ConfigFile = Annotated[Path, Argument(metavar="CONFIG", help="A YAML file.")]
+NewFolder = Annotated[Path, Option("--output", "-o", help="A new folder.")]
 Overrides = Annotated[list[str] | None, Argument(metavar="[key=value]...", help="Settings that override the file's.")]
 DataDir = Annotated[Path | None, Option(help="Where the corpora lie. Default: $MTLHATE_DATA, else the user's cache.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]

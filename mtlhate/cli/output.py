@@ -1,6 +1,7 @@
 """Results on stdout, as tables or JSON."""
 
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -25,13 +26,20 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
     console.print(table)
 
 
+def print_frame(title: str, frame: Any) -> None:
+    rows = frame.astype(object).itertuples()
+    print_table(title, [frame.index.name or "", *map(str, frame.columns)], rows)
+
+
 def _cell(value: Any) -> str:
     """Control characters in a post or a label never reach the terminal."""
     match value:
+        case None:
+            return ""
         case bool():
             return "yes" if value else "no"
         case float():
-            return f"{value:.3f}"
+            return "" if math.isnan(value) else f"{value:.3f}"
         case int():
             return f"{value:,}"
         case Mapping():
@@ -57,7 +65,27 @@ def print_evaluation(figures: Mapping[str, Any]) -> None:
         judged = {"own head": figures} | judged
     for title, part in judged.items():
         rows = [[label, c["posts"], c["precision"], c["recall"], c["f1"]] for label, c in part["classes"].items()]
-        rows.append(["macro-F1", part["posts"], "", "", part["macro_f1"]])
+        low, high = part["macro_f1_interval"]
+        rows.append(["macro-F1", part["posts"], "", "", f"{part['macro_f1']:.3f} (95%: {low:.3f} to {high:.3f})"])
         print_table(f"{figures['dataset']}: {title}", ["class", "posts", "precision", "recall", "F1"], rows)
+    keys = ["threshold", "accuracy", "auroc", "calibration_error"]
+    print_table("The score", ["threshold", "accuracy", "AUROC", "calibration error"], [[verdict[key] for key in keys]])
+    for column, groups in figures["by"].items():
+        print_table(f"By {column}", [column, "posts", "accuracy"], [[name, *g.values()] for name, g in groups.items()])
+    if errors := figures["worst_errors"]:
+        print_table(
+            "Worst errors", ["label", "score", "post"], [[e["label"], e["score"], e["text"][:300]] for e in errors]
+        )
     if figures["left_out"]:
         print_table("Left out", ["reason", "rows"], figures["left_out"].items())
+
+
+def print_adaptation(figures: Mapping[str, Any]) -> None:
+    rows = []
+    for stage in ("before", "after"):
+        flagged = figures[stage]["classes"]["problematic"]
+        rows.append([stage, figures[stage]["macro_f1"], flagged["precision"], flagged["recall"]])
+    print_table(
+        f"Cross-validated on {figures['before']['posts']:,} posts", ["", "macro-F1", "precision", "recall"], rows
+    )
+    print(f"Changed: {figures['changed']}. The threshold is {figures['threshold']:.3f}.")

@@ -1,4 +1,14 @@
-from mtlhate.config.loading import load_config, sweep_trial
-from mtlhate.config.schema import Config, DatasetConfig, ModelConfig, TrainingConfig, WandbConfig
+from mtlhate.config.loading import load_config, load_experiment, sweep_trial
+from mtlhate.config.schema import Config, DatasetConfig, ExperimentConfig, ModelConfig, TrainingConfig, WandbConfig
 
-__all__ = ["Config", "DatasetConfig", "ModelConfig", "TrainingConfig", "WandbConfig", "load_config", "sweep_trial"]
+__all__ = [
+    "Config",
+    "DatasetConfig",
+    "ExperimentConfig",
+    "ModelConfig",
+    "TrainingConfig",
+    "WandbConfig",
+    "load_config",
+    "load_experiment",
+    "sweep_trial",
+]

@@ -5,14 +5,17 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, cast, get_args, get_origin
+from typing import Any, TypeVar, cast, get_args, get_origin
 
 import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from mtlhate.config.schema import RECIPES, Config
+from mtlhate.config.schema import RECIPES, Config, ExperimentConfig
 from mtlhate.errors import ConfigError, suggest
+
+Source = str | Path | Mapping[str, Any]
+C = TypeVar("C", bound=Config)
 
 
 class TextLoader(yaml.SafeLoader):
@@ -31,14 +34,29 @@ class TextLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def load_config(source: str | Path | Mapping[str, Any], overrides: Iterable[str] = ()) -> Config:
+def load_config(source: Source, overrides: Iterable[str] = ()) -> Config:
     """The recipe's settings, then those of the file or mapping, then the overrides."""
-    layers = [dict(source) if isinstance(source, Mapping) else _read(Path(source)), *map(_parse_override, overrides)]
-    layers = [_conform(layer, Config, "") for layer in layers]
+    return _load(Config, source, overrides)
+
+
+def load_experiment(source: Source, overrides: Iterable[str] = ()) -> ExperimentConfig:
+    config = _load(ExperimentConfig, source, overrides)
+    _require_datasets(config.experiment.targets, config, "experiment.targets")
+    if len(config.datasets) < 2 or not config.experiment.seeds:
+        raise ConfigError("An experiment needs two datasets or more, and a seed.")
+    return config
+
+
+def _load(schema: type[C], source: Source, overrides: Iterable[str]) -> C:
+    layers = [
+        _without_paths(source) if isinstance(source, Mapping) else _read(Path(source)),
+        *map(_parse_override, overrides),
+    ]
+    layers = [_conform(layer, schema, "") for layer in layers]
     recipe = next((layer["recipe"] for layer in reversed(layers) if "recipe" in layer), "default")
     try:
-        merged = OmegaConf.merge(OmegaConf.structured(Config), RECIPES.get(str(recipe), {}), *layers)
-        config = cast(Config, OmegaConf.to_object(merged))
+        merged = OmegaConf.merge(OmegaConf.structured(schema), RECIPES.get(str(recipe), {}), *layers)
+        config = cast(C, OmegaConf.to_object(merged))
         config.trainer = {key: _typed(value) for key, value in config.trainer.items()}
     except OmegaConfBaseException as error:
         raise ConfigError(f"Bad value for '{error.full_key}': {str(error).splitlines()[0]}.") from error
@@ -51,12 +69,18 @@ def load_config(source: str | Path | Mapping[str, Any], overrides: Iterable[str]
         if not re.fullmatch(r"[\w.-]+", name):
             raise ConfigError(f"The dataset name '{name}' may hold only letters, digits, '_', '.' and '-'.")
         _check_values(dataset, f"datasets.{name}.")
-    for name in config.training.select_on:
-        if name not in config.datasets:
-            raise ConfigError(f"'training.select_on' names no dataset '{name}'. {suggest(name, config.datasets)}")
+    _require_datasets(config.training.select_on, config, "training.select_on")
+    if both := config.datasets.keys() & config.exclude.keys():
+        raise ConfigError(f"'{min(both)}' is in both 'datasets' and 'exclude'.")
     if trial := sweep_trial():
         config.output = str(Path(config.output, trial))
     return config
+
+
+def _require_datasets(names: list[str], config: Config, key: str) -> None:
+    for name in names:
+        if name not in config.datasets:
+            raise ConfigError(f"'{key}' names no dataset '{name}'. {suggest(name, config.datasets)}")
 
 
 def sweep_trial() -> str | None:
@@ -96,11 +120,11 @@ def _conform(value: Any, kind: Any, where: str) -> Any:
     if kind is Any:
         return value
     if get_origin(kind) is not dict and not is_dataclass(kind):
-        wants_list = list[str] in (kind, *get_args(kind))
+        wants_list = list in map(get_origin, (kind, *get_args(kind)))
         if wants_list and isinstance(value, list) and any(isinstance(item, list | dict) for item in value):
             raise ConfigError(f"'{where}' must be a plain list, such as [a, b].")
         return [value] if wants_list and isinstance(value, str | int) else value
-    if where == "datasets" and isinstance(value, list) and all(isinstance(name, str) for name in value):
+    if where in ("datasets", "exclude") and isinstance(value, list) and all(isinstance(name, str) for name in value):
         value = dict.fromkeys(value)
     if not isinstance(value, Mapping | None):
         raise ConfigError(f"'{where or 'The config'}' must be a mapping of keys to values.")
@@ -112,6 +136,15 @@ def _conform(value: Any, kind: Any, where: str) -> Any:
             raise ConfigError(f"Unknown key '{path}'. {suggest(str(key), _keys_near(key, kinds))}")
         conformed[key] = _conform(item, kinds[key] if kinds else get_args(kind)[1], path)
     return conformed
+
+
+def _without_paths(value: Any) -> Any:
+    """A config from Python may hold `Path` objects; one that is stored holds text."""
+    if isinstance(value, Mapping):
+        return {key: _without_paths(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_paths(item) for item in value]
+    return str(value) if isinstance(value, Path) else value
 
 
 def _keys_near(key: str, siblings: Iterable[str]) -> list[str]:

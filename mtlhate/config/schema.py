@@ -96,6 +96,7 @@ class Config:
     cache_dir: str = field(default_factory=lambda: str(default_cache_dir()))
     model: ModelConfig = field(default_factory=ModelConfig)
     datasets: dict[str, DatasetConfig] = field(default_factory=dict)
+    exclude: dict[str, DatasetConfig] = field(default_factory=dict)
     training: TrainingConfig = field(default_factory=TrainingConfig)
     trainer: dict[str, Any] = field(default_factory=dict)
     wandb: WandbConfig = field(default_factory=WandbConfig)
@@ -103,6 +104,20 @@ class Config:
     @property
     def posts_per_step(self) -> int:
         return self.training.batch_size * (self.trainer.get("accumulate_grad_batches") or 1)
+
+
+@dataclass
+class ProtocolConfig:
+    protocol: str = one_of("leave_one_out", "transfer", "targeted", "scaling")
+    seeds: list[int] = field(default_factory=lambda: [0])
+    targets: list[str] = field(default_factory=list)
+    select_on_target: bool = True
+    runs: str = "runs/shared"
+
+
+@dataclass
+class ExperimentConfig(Config):
+    experiment: ProtocolConfig = field(default_factory=ProtocolConfig)
 
 
 RECIPES: dict[str, dict[str, Any]] = {

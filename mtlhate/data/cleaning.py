@@ -23,7 +23,11 @@ def _replace(pattern: str, replacement: str) -> Rule:
     return {"rule": "replace", "pattern": pattern, "with": replacement}
 
 
-_DECODE: list[Rule] = [{"rule": "unescape_html"}, {"rule": "normalize", "form": "NFKC"}]
+_DECODE: list[Rule] = [
+    {"rule": "unescape_html"},
+    _replace(r"(\p{M}{30})\p{M}+", r"\1"),  # normalising a stack of accents takes quadratic time
+    {"rule": "normalize", "form": "NFKC"},
+]
 _SQUEEZE: Rule = {"rule": "squeeze_spaces"}
 
 CLEANINGS: dict[str, list[Rule]] = {
@@ -80,7 +84,7 @@ class Cleaner:
 
 # What two copies of a post share when they differ in case, punctuation, links, handles or a retweet mark.
 # Saved models hold hashes of it, so a change here needs a new model format.
-essence = Cleaner([*_DECODE, {"rule": "lower"}, _replace(rf"^\W*rt\b|{URL}|{MENTION}|[^\w@]+|@", "")])
+essence = Cleaner([*_DECODE, {"rule": "lower"}, _replace(rf"^\W*rt\b|{URL}|{MENTION}|{EMOJI_GLUE}|[^\w@]+|@", "")])
 
 
 def refuse_overlong(length: int, where: str) -> None:

@@ -39,16 +39,19 @@ class DatasetModule(LightningDataModule):
     language = ""
     citation = ""
     terms = ""
+    folder_name = ""  # in the data folder, if not the dataset's name
     files: Sequence[str] = ()  # expected in `folder`
     downloads: Sequence[Download] = ()
+    test_only = False
+    breakdown: Sequence[str] = ()  # columns by which `evaluate` reports accuracy
     instructions = ""  # how to get the files where there are no downloads
 
     posts: pd.DataFrame
     task: Task
 
-    def __init__(self, name: str, settings: DatasetConfig, folder: Path) -> None:
+    def __init__(self, name: str, settings: DatasetConfig, data_dir: Path) -> None:
         super().__init__()
-        self.name, self.settings, self.folder = name, settings, folder
+        self.name, self.settings, self.folder = name, settings, data_dir.expanduser() / (self.folder_name or name)
 
     def read(self) -> pd.DataFrame:
         """A row for each post, with the columns `text` and `label`.
@@ -74,7 +77,12 @@ class DatasetModule(LightningDataModule):
         if group := "group" if "group" in table else self.settings.group:
             names = self._column(table, group).str.strip().str.casefold()
             posts["group"] = pd.util.hash_array(names.where(names != "", posts["text"]).to_numpy(object))
+        self.details = pd.DataFrame({name: self._column(table, self.detail_column(name)) for name in self.breakdown})
         self._settle_labels(self._column(table, "label"))
+
+    def detail_column(self, name: str) -> str:
+        """Where `read` puts a column of the breakdown."""
+        return name
 
     def check_labels(self) -> None:
         """Refuse labels that cannot be trained on."""
@@ -126,7 +134,7 @@ class DatasetModule(LightningDataModule):
 
     def _read_checked(self) -> pd.DataFrame:
         if missing := self.missing_files():
-            remedy = f"Run 'mtlhate datasets fetch {self.folder.name}'." if self.downloads else self.instructions
+            remedy = f"Run 'mtlhate datasets fetch {self.name}'." if self.downloads else self.instructions
             raise DataError(f"Dataset '{self.name}' needs the file {missing[0]}. {remedy}".strip())
         try:
             table = pd.DataFrame(self.read()).reset_index(drop=True)
@@ -163,11 +171,17 @@ class DatasetModule(LightningDataModule):
         splits.drop_duplicates(self.posts)
 
 
-def split_together(modules: Sequence[DatasetModule], seed: int) -> None:
-    """Split each dataset, so that no post lies on two sides anywhere, and refuse classes too rare for that."""
+def split_together(modules: Sequence[DatasetModule], seed: int, excluded: Sequence[DatasetModule] = ()) -> None:
+    """Split each dataset, so that no post lies on two sides anywhere, and refuse classes too rare for that.
+
+    Posts that occur in an `excluded` dataset are kept out of training and validation.
+    """
     given = {module.name: set(module.posts["split"].unique()) - {splits.TRAIN} for module in modules}
     for module in modules:
         splits.assign_splits(module.posts, seed)
+        for other in excluded:
+            shared = module.posts["key"].isin(other.posts["key"]) & (module.posts["split"] != splits.TEST)
+            splits.drop(module.posts, shared, f"also in {other.name}")
     splits.drop_leaks({module.name: module.posts for module in modules})
     for module in modules:
         for side, split in splits.SPLITS.items():

@@ -20,7 +20,11 @@ class Declared(DatasetModule):
         settings = self.settings
         optional = {"split": settings.split, "group": settings.group}
         required = {"text": settings.text or "text", "label": settings.label or "label"}
-        return required | {ours: theirs for ours, theirs in optional.items() if theirs}
+        details = {self.detail_column(name): name for name in self.breakdown}
+        return required | details | {ours: theirs for ours, theirs in optional.items() if theirs}
+
+    def detail_column(self, name: str) -> str:
+        return f"by {name}"  # the user's name may be one of ours, such as "group"
 
 
 class Files(Declared):

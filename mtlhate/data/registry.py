@@ -2,7 +2,7 @@
 
 import importlib.util
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from pkgutil import resolve_name
@@ -23,19 +23,27 @@ def registered() -> dict[str, list[EntryPoint]]:
 
 def create(name: str, settings: DatasetConfig, data_dir: Path) -> DatasetModule:
     sources = [key for key in ("path", "huggingface", "module") if getattr(settings, key)]
-    folder = data_dir.expanduser() / name
     match sources:
         case ["path"]:
-            return Files(name, settings, folder)
+            return Files(name, settings, data_dir)
         case ["huggingface"]:
-            return HuggingFace(name, settings, folder)
+            return HuggingFace(name, settings, data_dir)
         case ["module"] | ["path", "module"]:
-            return _plug_in(lambda: _import(str(settings.module)), name, settings, folder)
+            return _plug_in(lambda: _import(str(settings.module)), name, settings, data_dir)
         case []:
             if settings.text or settings.label:
                 raise ConfigError(f"Dataset '{name}' names its columns, but no 'path' or 'huggingface' to read.")
-            return _plug_in(_entry_point(name).load, name, settings, folder)
+            return _plug_in(_entry_point(name).load, name, settings, data_dir)
     raise ConfigError(f"Dataset '{name}' has both '{sources[0]}' and '{sources[1]}'. Keep one.")
+
+
+def load_all(settings: Mapping[str, DatasetConfig], data_dir: str | Path) -> list[DatasetModule]:
+    """Read these datasets, and check their labels."""
+    datasets = [create(name, entry, Path(data_dir)) for name, entry in settings.items()]
+    for dataset in datasets:
+        dataset.load()
+        dataset.check_labels()
+    return datasets
 
 
 def _entry_point(name: str) -> EntryPoint:
@@ -59,11 +67,11 @@ def _import(target: str) -> Any:
     return getattr(module, attribute)
 
 
-def _plug_in(load: Callable[[], Any], name: str, settings: DatasetConfig, folder: Path) -> DatasetModule:
+def _plug_in(load: Callable[[], Any], name: str, settings: DatasetConfig, data_dir: Path) -> DatasetModule:
     try:
         kind = load()
         if not (isinstance(kind, type) and issubclass(kind, DatasetModule)):
             raise TypeError("it is not a subclass of mtlhate.DatasetModule")
-        return kind(name, settings, folder)
+        return kind(name, settings, data_dir)
     except (Exception, SystemExit) as error:  # a plug-in is anybody's code
         raise ConfigError(f"Cannot load dataset '{name}': {type(error).__name__}: {error}") from error

@@ -17,7 +17,7 @@ from mtlhate.errors import ModelError
 from mtlhate.files import atomic, read_json, write_json
 from mtlhate.model.encoder import Encoder
 from mtlhate.model.frozen import Ranges
-from mtlhate.model.heads import Heads
+from mtlhate.model.heads import Heads, Logits
 from mtlhate.model.pretrained import load_model, quietly
 
 FORMAT = 1
@@ -45,7 +45,16 @@ class Model:
     seen: np.ndarray  # keys of the posts that training or validation used
     training: dict[str, Any]  # the seed, and each dataset's settings
     ranges: Ranges = field(default_factory=dict)
-    precisions: dict[str, dict[str, Any]] = field(default_factory=dict)  # see scoring/agreement.py
+    precisions: dict[str, dict[str, Any]] = field(default_factory=dict)  # by verdict; see scoring/agreement.py
+
+    def scores(self, logits: Logits, verdict: str, shift: float = 0.0) -> np.ndarray:
+        """Of each window."""
+        return self.verdicts[verdict].score(self.heads.log_odds(logits, verdict, shift).cpu().double()).numpy()
+
+    def too_close(self, logits: Logits, verdict: str, margin: float) -> np.ndarray:
+        """The windows whose verdict an error of `margin` in the logits could tip."""
+        low, high = (self.scores(logits, verdict, shift) for shift in (-margin, margin))
+        return (low < self.verdicts[verdict].threshold) & (high >= self.verdicts[verdict].threshold)
 
     def manifest(self) -> dict[str, Any]:
         return {

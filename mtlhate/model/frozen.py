@@ -26,8 +26,11 @@ def precisions(encoder: Encoder) -> list[str]:
 
 
 class FrozenEncoder:
-    def __init__(self, encoder: Encoder, precision: str, ranges: Ranges | None = None) -> None:
+    def __init__(
+        self, encoder: Encoder, precision: str, ranges: Ranges | None = None, most_tokens: int = GPU_TOKENS
+    ) -> None:
         self.precision, self.device = precision, encoder.device
+        self.tokens = min(most_tokens, GPU_TOKENS if self.device.type == "cuda" else CPU_TOKENS)
         dtype = torch.bfloat16 if precision == "bf16" else torch.float32
         if precision == "int8":
             assert ranges is not None
@@ -45,7 +48,7 @@ class FrozenEncoder:
         order = np.argsort(lengths, kind="stable")
         vectors = [torch.empty(0, self.encoder.width, device=self.device)]
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16"):
-            for part in passes(lengths[order], GPU_TOKENS if self.device.type == "cuda" else CPU_TOKENS):
+            for part in passes(lengths[order], self.tokens):
                 vectors.append(self.encoder([windows[index] for index in order[part]]))
         return torch.cat(vectors)[np.argsort(order)]
 

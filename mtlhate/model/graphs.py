@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mtlhate.console import log
 from mtlhate.model.encoder import Encoder
 from mtlhate.model.packing import FlashAttention, Pack, filled, round_up
 
@@ -48,19 +49,26 @@ class Graphed:
     """
 
     def __init__(self, encoder: Encoder, most_tokens: int) -> None:
-        self.encoder, self.most_tokens = encoder, most_tokens
+        self.encoder, self.most_tokens, self.most_graphs = encoder, most_tokens, MOST_GRAPHS
         self.graphs: dict[tuple[int, int], Any] = {}
 
     def __call__(self, posts: Sequence[np.ndarray]) -> Tensor:
         lengths = fixed_sizes(np.array([len(post) for post in posts]), self.encoder.window)
         shape = (int(lengths.sum()), len(lengths))
-        if shape not in self.graphs and (len(self.graphs) == MOST_GRAPHS or shape[0] > self.most_tokens):
+        capture = shape not in self.graphs
+        if capture and (len(self.graphs) >= self.most_graphs or shape[0] > self.most_tokens):
             return self.encoder(posts)
         tensors = tuple(vars(Pack.of(posts, lengths, self.encoder.device)).values())
-        with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
-            if shape not in self.graphs:
-                with torch.random.fork_rng([self.encoder.device]):  # capturing must not shift this step's dropout
-                    samples = tuple(tensor.clone() for tensor in tensors)
-                    graph = torch.cuda.make_graphed_callables(_Pass(self.encoder), samples, allow_unused_input=True)
-                self.graphs[shape] = graph
-            return self.graphs[shape](*tensors)[: len(posts)]
+        if capture:
+            try:
+                self.graphs[shape] = self._capture(tuple(tensor.clone() for tensor in tensors))
+            except RuntimeError as error:  # out of memory, most likely
+                log.warning("No more CUDA graphs are captured: %s", str(error).splitlines()[0])
+                self.most_graphs = 0
+                return self.encoder(posts)
+        return self.graphs[shape](*tensors)[: len(posts)]
+
+    def _capture(self, tensors: tuple[Tensor, ...]) -> Any:
+        """The random state is forked, so that capturing does not shift this step's dropout."""
+        with torch.autocast("cuda", torch.bfloat16, cache_enabled=False), torch.random.fork_rng([self.encoder.device]):
+            return torch.cuda.make_graphed_callables(_Pass(self.encoder), tensors, allow_unused_input=True)

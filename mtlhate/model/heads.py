@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from mtlhate.data.labels import Task
 
-BINARY_HEADS = ("joint", "nch")
+BINARY_HEADS = ("joint", "nch", "adapted")
 Logits = dict[str, Tensor]
 
 
@@ -22,18 +22,28 @@ def perceptron(inputs: int, outputs: int, layers: int, width: int) -> nn.Sequent
     return nn.Sequential(*hidden, nn.Linear(sizes[-1], outputs))
 
 
+def features(vectors: Tensor, logits: Logits) -> Tensor:
+    """What the head that `adapt` fits reads: the encoder's vector, then every other head's logits."""
+    return torch.cat([vectors, *(values for key, values in logits.items() if key != "adapted")], 1)
+
+
 class Heads(nn.ModuleDict):
     """Every head sees every row. That costs next to nothing, and no rank ever leaves a head unused."""
 
     def __init__(self, tasks: Sequence[Task], verdicts: Sequence[str], inputs: int, layers: int, width: int) -> None:
         classes = {head_key(task): len(task.labels) for task in tasks}
-        classes |= {name: 2 for name in BINARY_HEADS if name in verdicts}
+        classes |= {name: 2 for name in ("joint", "nch") if name in verdicts}
         super().__init__({key: perceptron(inputs, outputs, layers, width) for key, outputs in classes.items()})
+        if "adapted" in verdicts:
+            self["adapted"] = nn.Linear(inputs + sum(classes.values()), 2)
         self.tasks, self.layers, self.width = list(tasks), layers, width
 
     def forward(self, vectors: Tensor) -> Logits:
         with torch.autocast(vectors.device.type, enabled=False):
-            return {key: head(vectors) for key, head in self.items()}
+            logits = {key: head(vectors) for key, head in self.items() if key != "adapted"}
+            if "adapted" in self:
+                logits["adapted"] = self["adapted"](features(vectors, logits))
+        return logits
 
     def log_odds(self, logits: Logits, verdict: str, shift: float = 0.0) -> Tensor:
         """Above zero where the verdict is "problematic". `shift` is added to every problematic class's logit."""

@@ -53,10 +53,16 @@ def load_pretrained(settings: ModelConfig) -> tuple[Encoder, Tokenizer]:
 
 
 def load_model(name: str, pooling: str, config: Any = None) -> Any:
+    """In fp32, and without the hub's kernels, which Transformers would download on a GPU."""
     try:
         with quietly():
             model, report = transformers.AutoModel.from_pretrained(
-                name, config=config, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+                name,
+                config=config,
+                dtype=torch.float32,
+                use_kernels=False,
+                output_loading_info=True,
+                trust_remote_code=False,
             )
     except Exception as error:
         raise ModelError(f"Cannot load the encoder '{name}': {str(error).strip().splitlines()[0]}") from error

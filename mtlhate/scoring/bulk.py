@@ -12,7 +12,7 @@ import pyarrow as pa
 from filelock import BaseFileLock
 
 from mtlhate.console import log, progress
-from mtlhate.data.tables import Table, check_output, texts, write_table
+from mtlhate.data.tables import Table, check_fit, check_output, texts, write_table
 from mtlhate.errors import OutputError
 from mtlhate.scoring.detector import CHUNK, Columns, Detector, Prepared
 from mtlhate.scoring.parts import Parts
@@ -38,6 +38,7 @@ def score_file(
     """
     source, output = Path(source), Path(output)
     check_output(output, source)
+    earlier = _stamp(output)
     table = Table(source, [text_column or TEXT_COLUMNS], encoding=encoding, quoted=quoted)
     settings = [detector.model.manifest(), detector.verdict, detector.precision, table.names, heads, encoding, quoted]
     with source.open("rb") as file:
@@ -59,9 +60,13 @@ def score_file(
                 _score_parts(detector, table, parts, heads, wait=True)
             write_table(output, parts.read(count), source=source)
             parts.finish()
-        elif not output.exists():
-            raise OutputError(f"{parts.root} was removed while {output} was being scored. Run the command again.")
+        elif _stamp(output) == earlier:
+            raise OutputError(f"{parts.root} was removed before {output} was written. Run the command again.")
     return rows
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
 
 
 def _score_parts(detector: Detector, table: Table, parts: Parts, heads: bool, wait: bool) -> int:
@@ -70,7 +75,7 @@ def _score_parts(detector: Detector, table: Table, parts: Parts, heads: bool, wa
     def claimed(advance: Callable[[int], None]) -> Iterator[tuple[int, pa.Table, Prepared, BaseFileLock]]:
         nonlocal rows
         for index, chunk in enumerate(table.batches(CHUNK)):
-            rows += len(chunk)
+            check_fit(parts.output, chunk, rows := rows + len(chunk))
             if lock := parts.claim(index, wait):
                 locks.callback(lock.release)
                 yield index, chunk, detector.prepare(texts(chunk, table.names[0]), index * CHUNK), lock

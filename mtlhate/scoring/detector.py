@@ -45,11 +45,12 @@ class Detector:
         native = precisions(model.encoder)
         if precision not in ("auto", *native):
             raise ConfigError(f"The precision '{precision}' is not available here. Choose from: {', '.join(native)}.")
-        proven = [name for name in native if model.precisions.get(name, {}).get("passed")]
+        measured = model.precisions.get(self.verdict, {})
+        proven = [name for name in native if measured.get(name, {}).get("passed")]
         self.precision = [*proven, "fp32"][0] if precision == "auto" else precision
         self._asked, self._finer = precision, "bf16" if self.precision == "int8" and "bf16" in proven else "fp32"
         self._encode = FrozenEncoder(model.encoder, self.precision, model.ranges)
-        self._margin = model.precisions.get(self.precision, {}).get("margin", 0.0)
+        self._margin = measured.get(self.precision, {}).get("margin", 0.0)
 
     @classmethod
     def load(
@@ -68,7 +69,7 @@ class Detector:
         return self.model.verdicts[self.verdict].threshold
 
     def predict(self, texts: Iterable[str | None] | str, *, heads: bool = False) -> pd.DataFrame:
-        """One row a text, in order. `heads` adds each dataset's own label and probabilities."""
+        """One row a text, in order. `heads` adds every verdict's score, and each dataset's label and probabilities."""
         if isinstance(texts, pd.DataFrame | dict):
             raise DataError("predict takes the texts themselves, such as table['text'], not a whole table.")
         remaining = iter([texts] if isinstance(texts, str) else texts)
@@ -106,10 +107,15 @@ class Detector:
             return np.append(values, empty)[posts.places]
 
         logits = self.logits(posts.windows)
-        scores = self.scores(logits)
-        scores = spread(scores[worst(scores, posts.counts)], 0.0)
+
+        def post_scores(verdict: str) -> np.ndarray:
+            scores = self.model.scores(logits, verdict)
+            return spread(scores[worst(scores, posts.counts)], 0.0)
+
+        scores = post_scores(self.verdict)
         columns = {"problematic": (scores >= self.threshold) & (posts.places >= 0), "problematic_score": scores}
         if heads:
+            columns |= {f"{verdict}_score": post_scores(verdict) for verdict in self.model.verdicts}
             probabilities = self.model.heads.probabilities(logits, posts.counts)
             for task, chances in zip(self.model.heads.tasks, probabilities, strict=True):
                 columns[f"{task.name}_label"] = spread(np.array(task.labels, object)[chances.argmax(1)], None)
@@ -123,17 +129,10 @@ class Detector:
         """Windows so close to the threshold that a lower precision could tip them are encoded again at the next one."""
         vectors = self._encode(windows)
         logits = self.model.heads(vectors)
-        if self._margin and len(close := np.flatnonzero(self.too_close(logits, self._margin))):
+        if self._margin and len(close := np.flatnonzero(self.model.too_close(logits, self.verdict, self._margin))):
             vectors[close] = self._encode_finely([windows[index] for index in close])
             return self.model.heads(vectors)
         return logits
-
-    def scores(self, logits: Logits, shift: float = 0.0) -> np.ndarray:
-        log_odds = self.model.heads.log_odds(logits, self.verdict, shift)
-        return self.model.verdicts[self.verdict].score(log_odds.cpu().double()).numpy()
-
-    def too_close(self, logits: Logits, margin: float) -> np.ndarray:
-        return (self.scores(logits, -margin) >= self.threshold) != (self.scores(logits, margin) >= self.threshold)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For worker processes. Packed kernels cannot be pickled, so they are built again there."""

@@ -10,8 +10,8 @@ import tokenizers
 import torch
 from torch import Tensor, nn
 
-from mtlhate.errors import ModelError, OutputError
-from mtlhate.files import atomic, write_json
+from mtlhate.errors import ModelError
+from mtlhate.files import atomic, require_vacant, write_json
 from mtlhate.model.folder import Model
 from mtlhate.model.heads import head_key
 from mtlhate.scoring.detector import Detector
@@ -35,9 +35,7 @@ def export(model_folder: str | Path, output: str | Path, *, verdict: str | None 
     """Write `model.onnx`, `tokenizer.json` and `export.json`, once the graph has given the library's fp32 scores."""
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise ModelError("Export needs the onnx extra. In the project's folder, run: pip install '.[onnx]'")
-    output = Path(output)
-    if output.exists() and not (output.is_dir() and not any(output.iterdir())):
-        raise OutputError(f"{output} exists already. Choose a new or empty folder.")
+    require_vacant(output := Path(output))
     detector = Detector.load(model_folder, device="cpu", verdict=verdict, precision="fp32")
     model = detector.model
     with atomic(output) as draft:
@@ -93,7 +91,8 @@ def _verify(detector: Detector, path: Path) -> None:
     for lengths in ([3], [detector.model.tokenizer.window, 6]):
         windows, batch = _probes(detector.model, lengths)
         difference = np.abs(
-            session.run(["problematic_score"], batch)[0] - detector.scores(detector.logits(windows))
+            session.run(["problematic_score"], batch)[0]
+            - detector.model.scores(detector.logits(windows), detector.verdict)
         ).max()
         if not difference <= TOLERANCE:
             raise ModelError(f"The exported graph's scores are {difference:.2g} off the library's, so it was not kept.")

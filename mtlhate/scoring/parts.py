@@ -15,7 +15,7 @@ from mtlhate.files import atomic
 class Parts:
     def __init__(self, output: Path, job: str) -> None:
         """`job` is a digest of all that the parts depend on."""
-        self.root = output.with_name(f"{output.name}.parts")
+        self.output, self.root = output, output.with_name(f"{output.name}.parts")
         self.folder = self.root / job
         self.folder.mkdir(parents=True, exist_ok=True)
         self._presence = self.folder / f"worker-{secrets.token_hex(8)}"

@@ -39,7 +39,7 @@ def agrees(fast: Encode, encoder: Encoder, posts: list[np.ndarray]) -> bool:
 
     def run(encode: Encode, seed: int) -> Tensor:
         torch.manual_seed(seed)
-        with torch.autocast(encoder.device.type, torch.bfloat16):
+        with torch.autocast(encoder.device.type, torch.bfloat16, cache_enabled=False):  # as Lightning does
             vectors = encode(posts)
         gradients = torch.autograd.grad(vectors[:, ::2].square().mean(), weights, materialize_grads=True)
         return torch.cat(

@@ -8,8 +8,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from mtlhate.errors import Interrupted, TrainingError
@@ -34,7 +33,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
             raise TrainingError(f"The checkpoint {path} is damaged. Delete it to train from the start.") from error
 
 
-class ResumeCheckpoint(Checkpoint):
+class ResumeCheckpoint(Callback):
     """A signal only sets a flag. The ranks compare flags between steps, so that they save and stop together."""
 
     def __init__(self, path: Path, minutes: float) -> None:
@@ -44,9 +43,7 @@ class ResumeCheckpoint(Checkpoint):
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.saved_at = time.monotonic()
         self.hosts = dist.new_group(backend="gloo") if trainer.world_size > 1 else None  # never waits for a GPU
-        if threading.current_thread() is threading.main_thread():
-            for number in STOP_SIGNALS:  # Lightning puts the earlier handlers back after the fit
-                signal.signal(number, self._receive)
+        self._listen()
 
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
@@ -54,8 +51,21 @@ class ResumeCheckpoint(Checkpoint):
         if (index + 1) % trainer.val_check_batch and not trainer.is_last_batch:  # else: after the validation
             self._save_if_due(trainer, module, always=False)
 
+    def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._listen()
+
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if trainer.state.fn == "fit" and not trainer.sanity_checking and not trainer.is_last_batch:
+            self._save_if_due(trainer, module, always=False)
+
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         self._save_if_due(trainer, module, always=True)
+
+    def _listen(self) -> None:
+        """Replaces Lightning's handlers, which it installs just before, and takes away after the fit."""
+        if threading.current_thread() is threading.main_thread():
+            for number in STOP_SIGNALS:
+                signal.signal(number, self._receive)
 
     def _receive(self, number: int, frame: Any) -> None:
         if number == self.received == signal.SIGINT:

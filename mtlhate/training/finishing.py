@@ -10,9 +10,9 @@ import torch
 from mtlhate.config import Config
 from mtlhate.data.combined import CombinedData
 from mtlhate.data.splits import TEST, TRAIN, VALIDATION
-from mtlhate.evaluation.metrics import binary, classification
+from mtlhate.evaluation.metrics import binary, classification, worst_errors
 from mtlhate.model.folder import Model
-from mtlhate.model.frozen import FrozenEncoder, measure_ranges
+from mtlhate.model.frozen import measure_ranges
 from mtlhate.model.heads import Heads, worst
 from mtlhate.scoring import agreement
 from mtlhate.scoring.calibration import calibrate
@@ -33,11 +33,11 @@ class Outcome:
 def finish(module: MultiTaskModule, data: CombinedData, config: Config) -> Outcome | None:
     """Every rank calls this, and helps to embed; the first does the rest and gets the outcome."""
     encoder, heads = module.encoder.to(module.trainer.strategy.root_device), module.heads.cpu().eval()
-    fast = FrozenEncoder(encoder, module.precision)
+    fast = module.freeze_encoder(module.precision)
     train = embed(fast, data, TRAIN, "Embedding for the NCH") if "nch" in heads else None
     validation = embed(fast, data, VALIDATION, "Calibrating")
     del fast
-    test = embed(FrozenEncoder(encoder, "fp32"), data, TEST, "Testing")
+    test = embed(module.freeze_encoder("fp32"), data, TEST, "Testing")
     if validation is None or test is None:
         return None
     if train:
@@ -69,13 +69,21 @@ def finish(module: MultiTaskModule, data: CombinedData, config: Config) -> Outco
         _worst_errors(model, validation, data, config.wandb.log_errors),
     )
     model.ranges = measure_ranges(encoder, data.sample(TRAIN, RANGE_POSTS))
-    for device in dict.fromkeys([encoder.device, torch.device("cpu")]):
-        encoder.to(device)
-        heads.to(device)
-        model.precisions = (
-            agreement.measure_precisions(model, data.sample(VALIDATION, agreement.POSTS)) | model.precisions
-        )
+    _measure_precisions(model, data.sample(VALIDATION, agreement.POSTS))
     return outcome
+
+
+def _measure_precisions(model: Model, windows: list[np.ndarray]) -> None:
+    """On the training device, then on the CPU, where the model stays. Where both have a precision, the worse counts."""
+    for device in dict.fromkeys([model.encoder.device, torch.device("cpu")]):
+        model.encoder.to(device)
+        model.heads.to(device)
+        for verdict, measured in agreement.measure_precisions(model, windows).items():
+            known = model.precisions.setdefault(verdict, {})
+            for precision, result in measured.items():
+                known[precision] = max(
+                    result, known.get(precision, result), key=lambda r: (not r["passed"], r["margin"])
+                )
 
 
 def _log_odds(heads: Heads, posts: Embedded, verdict: str) -> torch.Tensor:
@@ -101,9 +109,8 @@ def _figures(model: Model, posts: Embedded) -> dict[str, Any]:
 def _worst_errors(model: Model, posts: Embedded, data: CombinedData, count: int) -> pd.DataFrame:
     name, verdict = next(iter(model.verdicts.items()))
     scores = verdict.score(_log_odds(model.heads, posts, name)).numpy()
-    wrong = np.flatnonzero((scores >= verdict.threshold) != posts.problematic)
     rows = []
-    for post in wrong[np.argsort(-np.abs(scores - verdict.threshold)[wrong])[:count]]:
+    for post in worst_errors(posts.problematic, scores, verdict.threshold, count):
         dataset = data.modules[posts.tasks[post]]
         text, label = dataset.posts["text"][posts.rows[post]], dataset.task.labels[posts.labels[post]]
         rows.append((dataset.name, text, label, scores[post]))

@@ -71,8 +71,11 @@ class MultiTaskModule(LightningModule):
         if self.clip:
             nn.utils.clip_grad_norm_(self.parameters(), self.clip, foreach=True)
 
+    def freeze_encoder(self, precision: str) -> FrozenEncoder:
+        return FrozenEncoder(self.encoder, precision, most_tokens=self.tokens_per_pass)
+
     def on_validation_start(self) -> None:
-        self.frozen = FrozenEncoder(self.encoder, self.precision)
+        self.frozen = self.freeze_encoder(self.precision)
 
     def validation_step(self, batch: Batch, index: int) -> None:
         probabilities = self.heads.probabilities(self.heads(self.frozen(batch.flat_windows())), batch.window_counts())

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import signal
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from statistics import fmean
 from typing import Any
 
 import torch
+from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from mtlhate.config import Config, load_config
 from mtlhate.console import log
@@ -16,7 +18,7 @@ from mtlhate.data import registry
 from mtlhate.data.combined import CombinedData
 from mtlhate.data.dataset import split_together
 from mtlhate.data.splits import TRAIN
-from mtlhate.errors import Interrupted, TrainingError
+from mtlhate.errors import ConfigError, Interrupted, TrainingError
 from mtlhate.files import read_json, remove, write_json
 from mtlhate.model.encoder import Encoder
 from mtlhate.model.heads import Heads
@@ -47,12 +49,8 @@ def train(config: Config | Mapping[str, Any] | str | Path, *overrides: str) -> d
 
     folder = RunFolder(Path(config.output).expanduser())
     best, parallel = SelectBest(), ParallelHeads(list(config.datasets))
-    callbacks = [
-        Accelerate(data),
-        parallel,
-        best,
-        ResumeCheckpoint(folder.checkpoint, config.training.checkpoint_minutes),
-    ]
+    checkpoint = ResumeCheckpoint(folder.checkpoint, config.training.checkpoint_minutes)
+    callbacks = [best, checkpoint, Accelerate(data), parallel]
     with ExitStack() as stack:
         stack.enter_context(quiet_lightning())
         trainer = build_trainer(config, callbacks)
@@ -94,14 +92,13 @@ def train(config: Config | Mapping[str, Any] | str | Path, *overrides: str) -> d
 
 
 def build(config: Config) -> tuple[MultiTaskModule, CombinedData]:
-    datasets = [registry.create(name, settings, Path(config.data_dir)) for name, settings in config.datasets.items()]
-    for dataset in datasets:
-        dataset.load()
-        dataset.check_labels()
+    datasets, excluded = (registry.load_all(part, config.data_dir) for part in (config.datasets, config.exclude))
+    if suites := [dataset.name for dataset in datasets if dataset.test_only]:
+        raise ConfigError(f"'{suites[0]}' is a test suite, and is never trained on. List it under 'exclude' instead.")
     encoder, tokenizer = load_pretrained(config.model)
-    for dataset in datasets:
+    for dataset in [*datasets, *excluded]:
         dataset.tokenize(tokenizer, Path(config.cache_dir).expanduser())
-    split_together(datasets, config.seed)
+    split_together(datasets, config.seed, excluded)
     settings, model = config.training, config.model
     data = CombinedData(datasets, tokenizer, config)
     _resolve(config, encoder, data)
@@ -118,8 +115,15 @@ def _resolve(config: Config, encoder: Encoder, data: CombinedData) -> None:
     if config.training.learning_rate is None:
         size = encoder.width * encoder.model.config.num_hidden_layers
         config.training.learning_rate = min(float(f"{2e-4 * 384 * 6 / size:.2g}"), 1e-3)
-    if config.trainer.get("max_epochs") is None and config.trainer.get("max_steps", -1) == -1:
-        config.trainer["max_epochs"] = min(max(EPOCHS, math.ceil(LEAST_STEPS / data.schedule.steps)), MOST_EPOCHS)
+    if epochs := planned_epochs(config, data.schedule.steps):
+        config.trainer["max_epochs"] = epochs
+
+
+def planned_epochs(config: Config, steps_an_epoch: int) -> int | None:
+    """None where only `max_steps` ends the run."""
+    if config.trainer.get("max_epochs") or config.trainer.get("max_steps", -1) != -1:
+        return config.trainer.get("max_epochs")
+    return min(max(EPOCHS, math.ceil(LEAST_STEPS / steps_an_epoch)), MOST_EPOCHS)
 
 
 def _announce(data: CombinedData, resume: Path | None) -> None:
@@ -137,6 +141,8 @@ def _announce(data: CombinedData, resume: Path | None) -> None:
 def _explained(trainer: Any) -> Iterator[None]:
     try:
         yield
+    except SIGTERMException:  # came just before the first step; left alone, it would exit with status 0
+        raise Interrupted("Stopped. The same command resumes.", signal.SIGTERM) from None
     except Interrupted:
         trainer.strategy.barrier()  # a rank that left early would get the first one killed while it still writes
         raise

@@ -16,11 +16,11 @@ from mtlhate.files import UNFINISHED, read_json, remove, write_json, write_text
 
 FORMAT = 1
 
-# These say where and how a run is carried out, not what it learns. Data is compared by content instead of by path.
+# These say where and how a run is carried out, not what it learns.
 FREE = (
     *("output", "data_dir", "cache_dir", "wandb"),
     *("training.tokens_per_pass", "training.checkpoint_minutes", "training.accelerate"),
-    *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy", "trainer.max_time"),
+    *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy"),
     *("trainer.enable_progress_bar", "trainer.enable_model_summary", "trainer.log_every_n_steps", "trainer.profiler"),
 )
 
@@ -63,7 +63,7 @@ class RunFolder:
         record = read_json(self.record)
         if record["format"] > FORMAT:
             raise TrainingError(f"{self.path} has run format {record['format']}: upgrade mtlhate to open it.")
-        changes = _differences(asdict(load_config(self.config)), asdict(config), "")
+        changes = _differences(essentials(asdict(load_config(record["config"]))), essentials(asdict(config)), "")
         if changes := changes or _differences(record["data"], data, "data of "):
             raise TrainingError(
                 f"{self.path} holds a run that differs from this one: {'; '.join(changes)}. "
@@ -76,13 +76,21 @@ class RunFolder:
         run_id = read_json(self.record)["id"] if resumes else sweep_trial() or secrets.token_hex(6)
         for path in self.path.glob(f"{UNFINISHED}*"):
             remove(path)
-        write_json(self.record, {"format": FORMAT, "id": run_id, "data": data})
+        write_json(self.record, {"format": FORMAT, "id": run_id, "data": data, "config": asdict(config)})
         write_text(self.config, yaml.safe_dump(asdict(config), sort_keys=False, allow_unicode=True))
         return run_id
 
 
+def essentials(settings: Any, key: str = "") -> Any:
+    """A config's dictionary without the free settings."""
+    if not isinstance(settings, dict):
+        return settings
+    paths = {name: f"{key}.{name}".lstrip(".") for name in settings}
+    return {name: essentials(settings[name], path) for name, path in paths.items() if path not in FREE}
+
+
 def _differences(old: Any, new: Any, key: str) -> list[str]:
-    if key in FREE or (key.startswith("datasets.") and key.endswith(".path")):
+    if key.startswith(("datasets.", "exclude.")) and key.endswith(".path"):  # data is compared by content
         return []
     if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
         shown = ["given" if isinstance(value, Mapping) else "unset" if value is None else value for value in (old, new)]

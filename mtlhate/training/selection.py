@@ -15,7 +15,7 @@ def require_finite(module: LightningModule) -> None:
     if not torch.stack([parameter.sum() for parameter in module.parameters()]).isfinite().all():
         raise TrainingError(
             f"The loss stopped being finite by step {module.global_step}. The usual cause is too high a "
-            "training.learning_rate; lower it, or set trainer.precision=32-true."
+            "training.learning_rate: lower it, or set trainer.precision=32-true, with a new 'output'."
         )
 
 

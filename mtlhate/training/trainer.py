@@ -21,6 +21,14 @@ from mtlhate.training.checkpoints import AtomicCheckpointIO
 
 RESERVED = {"callbacks", "logger", "plugins", "use_distributed_sampler", "enable_checkpointing", "default_root_dir"}
 RESERVED |= {"gradient_clip_algorithm", "overfit_batches", "barebones", "fast_dev_run"}
+NUMBERS: dict[str, tuple[Any, int]] = {  # that our own code reads: their types and least values
+    "accumulate_grad_batches": (int, 1),
+    "gradient_clip_val": (int | float, 0),
+    "log_every_n_steps": (int, 1),
+    "max_epochs": (int, 1),
+    "max_steps": (int, 1),
+    "val_check_interval": (int | float, 0),
+}
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 
 
@@ -31,9 +39,9 @@ def check_trainer(config: Config) -> None:
         if key in RESERVED:
             raise ConfigError(f"'trainer.{key}' cannot be set: mtlhate takes care of that itself.")
         raise ConfigError(f"Unknown key 'trainer.{key}'. {suggest(key, sorted(known))}")
-    for key, kind in (("accumulate_grad_batches", int), ("max_epochs", int), ("gradient_clip_val", int | float)):
+    for key, (kind, least) in NUMBERS.items():
         value = config.trainer.get(key)
-        if value is not None and not (isinstance(value, kind) and value >= (kind is int)):
+        if value is not None and not (isinstance(value, kind) and value >= least):
             raise ConfigError(f"'trainer.{key}' cannot be {value!r}.")
 
 
@@ -52,6 +60,8 @@ def build_trainer(config: Config, callbacks: list[Callback]) -> Trainer:
         devices = int(os.environ["LOCAL_WORLD_SIZE"])
         options |= {"strategy": "ddp", "devices": devices, "num_nodes": int(os.environ["WORLD_SIZE"]) // devices}
     options |= given
+    if options.get("accelerator", "auto") == "auto":  # Lightning would also pick Apple's MPS
+        options["accelerator"] = "cuda" if on_gpu else "cpu"
     if options["enable_progress_bar"]:
         callbacks = [*callbacks, RichProgressBar(console_kwargs={"stderr": True})]
     plugins: list[Any] = [AtomicCheckpointIO()]
@@ -63,6 +73,7 @@ def build_trainer(config: Config, callbacks: list[Callback]) -> Trainer:
             callbacks=callbacks,
             plugins=plugins,
             logger=False,
+            enable_checkpointing=False,
             use_distributed_sampler=False,
             default_root_dir=config.output,
         )

@@ -92,3 +92,12 @@ def test_two_jobs_share_a_cache(encoder, tmp_path):
         job.wait().ok()
     assert_same_run(tmp_path / "a", tmp_path / "b")
     assert len(list((tmp_path / "cache").glob("*.arrow"))) == len(list(DEMO.glob("*.csv")))
+
+
+@pytest.mark.parametrize("ending", [" ❤\ufe0f", "🤦\u200d♂\ufe0f!", " 👍🏽", " 🇩🇰", "...", " \u200b"])
+def test_emoji_and_punctuation_do_not_make_another_post(ending):
+    assert essence("You fool" + ending) == essence("you fool")
+
+
+def test_a_stack_of_accents_is_cut_before_it_is_normalised():
+    assert len(Cleaner(CLEANINGS["light"])("x" + "\u0301\u0316" * 40_000)) == 31

@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, roc_auc_score
 
-from mtlhate import Detector
-from mtlhate.evaluation.metrics import classification
-from tests.support import DEMO, FORUM, cli, metrics
+from mtlhate import Detector, train
+from mtlhate.evaluation.metrics import classification, scrutiny
+from tests.support import CORPORA, DEMO, FORUM, cli, metrics, needs_corpora, write_config
 
 REPORTS = pd.read_json(DEMO / "reports.jsonl", lines=True)
 
@@ -57,3 +57,45 @@ def test_nothing_left_to_evaluate_is_an_error(run, tmp_path):
 
 def test_an_unknown_dataset_is_named(run):
     assert "Did you mean 'davidson'?" in cli("evaluate", run, "davidsen").error()
+
+
+def test_ranking_calibration_breakdown_and_worst_errors(run, tmp_path):
+    truth = (REPORTS["action"] == "remove") ^ (REPORTS.index % 10 == 0)
+    table = pd.DataFrame(
+        {"text": REPORTS["body"], "label": truth, "group": np.where(REPORTS.index < 30, "early", "late")}
+    )
+    table.to_csv(tmp_path / "new.csv")
+    figures = cli("evaluate", run, tmp_path / "new.csv", "--by", "group", "--errors", "3", "--json").json()
+    scored = Detector.load(run).predict(table["text"])
+    right, miss = scored["problematic"] == truth, (scored["problematic_score"] - truth).abs()
+    assert figures["verdict"]["auroc"] == pytest.approx(roc_auc_score(truth, scored["problematic_score"]))
+    assert figures["by"]["group"]["early"] == {"posts": 30, "accuracy": pytest.approx(right[:30].mean())}
+    assert [error["text"] for error in figures["worst_errors"]] == table["text"][
+        miss[~right].nlargest(3).index
+    ].tolist()
+    assert "early" in cli("evaluate", run, tmp_path / "new.csv", "--by", "group").ok().out
+
+
+def test_calibration_error_and_the_bootstrap_interval():
+    truth = np.arange(1000) % 10 < 7
+    assert scrutiny(truth, np.full(1000, 0.95))["calibration_error"] == pytest.approx(0.25)
+    predicted = truth ^ (np.arange(1000) % 7 == 0)
+    draws = np.random.default_rng(1).integers(1000, size=(300, 1000))
+    expected = np.quantile([f1_score(truth[rows], predicted[rows], average="macro") for rows in draws], [0.025, 0.975])
+    assert classification(truth, predicted, "ab")["macro_f1_interval"] == pytest.approx(expected, abs=0.006)
+
+
+@needs_corpora
+def test_hatecheck_is_broken_down_and_never_trained_on(run, tmp_path, encoder):
+    figures = cli("evaluate", run, "hatecheck", "--data-dir", CORPORA, "--json").json()
+    assert (figures["posts"], len(figures["by"]["functionality"]), len(figures["by"]["target"])) == (3728, 29, 8)
+    config = write_config(tmp_path, encoder, datasets=["hatecheck"], data_dir=str(CORPORA))
+    assert "never trained on" in cli("train", config).error()
+
+
+def test_a_label_that_means_otherwise_to_the_model_is_not_guessed(tmp_path, encoder):
+    FORUM.assign(label=(FORUM["label"] == "none").astype(int)).to_csv(tmp_path / "reversed.csv")
+    datasets = {"reversed": {"path": tmp_path / "reversed.csv", "text": "post", "problematic": [0]}}
+    config = {"output": tmp_path / "run", "model": {"encoder": encoder}, "datasets": datasets}
+    train(config, "trainer.max_steps=1", "wandb.mode=disabled")
+    assert "--problematic" in cli("evaluate", tmp_path / "run", tmp_path / "reversed.csv").error()

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import time
 from functools import partial
@@ -131,3 +132,21 @@ def test_processes_share_a_file_and_cover_for_one_that_dies(run, posts, tmp_path
     assert [worker.wait().status for worker in workers] == [0, 0, -signal.SIGKILL if die_at else 0]
     assert len(ledger.read_text().split()) == 15
     assert_scored(run, posts, tmp_path / "out.csv")
+
+
+def test_losing_the_parts_is_not_taken_for_success(run, posts, tmp_path, monkeypatch):
+    (tmp_path / "out.csv").write_text("earlier")
+    score = Detector.score
+
+    def meddled(*arguments):
+        shutil.rmtree(tmp_path / "out.csv.parts")
+        return score(*arguments)
+
+    monkeypatch.setattr(Detector, "score", meddled)
+    assert "was removed" in cli("predict", run, posts, "-o", tmp_path / "out.csv").error()
+
+
+def test_what_a_workbook_cannot_hold_is_refused_before_scoring(run, tmp_path, monkeypatch):
+    (tmp_path / "in.csv").write_text(f"text\n{'a ' * 20_000}\n")
+    monkeypatch.delattr(Detector, "score")
+    assert "32,767" in cli("predict", run, tmp_path / "in.csv", "-o", tmp_path / "out.xlsx").error()

@@ -92,7 +92,7 @@ def test_heads_add_each_datasets_label_and_probabilities(detector):
 def test_a_long_post_is_as_problematic_as_its_worst_window(detector):
     post = HARMLESS * 40 + HATEFUL * 5
     windows = detector.prepare([post]).windows
-    scores = detector.scores(detector.logits(windows))
+    scores = detector.model.scores(detector.logits(windows), "joint")
     assert len(windows) > 5
     assert scores[0] < detector.threshold <= scores[-1]
     scored = detector.predict([HARMLESS * 45, post], heads=True)

@@ -22,7 +22,7 @@ def assert_export_matches(run, folder, verdict):
             ["problematic_score", "forum_probabilities"], {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
         )
         logits = detector.logits(batch)
-        np.testing.assert_allclose(scores, detector.scores(logits), atol=1e-4)
+        np.testing.assert_allclose(scores, detector.model.scores(logits, verdict), atol=1e-4)
         np.testing.assert_allclose(forum, logits["dataset:forum"].softmax(1), atol=1e-4)
 
 

@@ -140,3 +140,15 @@ def test_a_non_finite_loss_stops_the_run_and_is_never_saved(config):
 def test_running_out_of_memory_names_the_setting_and_lowering_it_resumes(config):
     assert "Lower training.tokens_per_pass" in struck(config, "memory:3").error()
     assert "Resuming" in cli("train", config, "training.tokens_per_pass=100").ok().err
+
+
+def test_a_signal_is_heard_with_a_validation_after_every_step(config):
+    assert struck(config, "SIGTERM:3", "trainer.val_check_interval=1").status == 143
+    assert saved_step(config) == 2
+
+
+def test_editing_the_runs_own_config_is_also_a_change(config):
+    struck(config, "SIGKILL:3")
+    own = config.parent / "run" / "config.yaml"
+    own.write_text(own.read_text().replace("batch_size: 32", "batch_size: 8"))
+    assert "training.batch_size was 32, is now 8" in cli("train", own).error()

@@ -81,16 +81,26 @@ def write_workbook(path: Path, chunks: Iterable[pa.Table]) -> None:
             sheet = book.add_worksheet()
             formats = {kind: book.add_format({"num_format": code}) for kind, code in TIME_FORMATS.items()}
             for row, cells in enumerate(_rows(chunks)):
-                if row == MAX_ROWS or len(cells) > MAX_COLUMNS:
-                    raise _too_big(f"A sheet holds {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns; this table has more")
                 for column, cell in enumerate(cells):
                     _write_cell(sheet, row, column, cell, formats)
     except FileCreateError as error:
         raise error.args[0] from None
 
 
+def check_sheet(chunk: pa.Table, rows: int) -> None:
+    """Refuse a chunk, which ends at row `rows` of its table, that a sheet cannot hold."""
+    if rows >= MAX_ROWS or chunk.num_columns > MAX_COLUMNS:
+        raise _too_big(f"A sheet holds {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns; this table has more")
+    for place, (column, field) in enumerate(zip(chunk.columns, chunk.schema, strict=True), 1):
+        for row, cell in enumerate(values(column, field), rows - len(chunk) + 2):
+            if len(as_text(cell)) > MAX_CELL_CHARS:
+                raise _too_big(f"A cell holds {MAX_CELL_CHARS:,} characters; row {row}, column {place} has more")
+
+
 def _rows(chunks: Iterable[pa.Table]) -> Iterator[Sequence[Any]]:
+    rows = 0
     for number, chunk in enumerate(chunks):
+        check_sheet(chunk, rows := rows + len(chunk))
         if number == 0:
             yield chunk.column_names
         yield from zip(*map(values, chunk.columns, chunk.schema), strict=True)
@@ -103,9 +113,7 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any, formats: dict[type
         sheet.write_number(row, column, cell)
     elif isinstance(cell, date | time | timedelta) and _fits_calendar(cell):
         sheet.write_datetime(row, column, cell, next(formats[kind] for kind in formats if isinstance(cell, kind)))
-    elif len(text := as_text(cell)) > MAX_CELL_CHARS:
-        raise _too_big(f"A cell holds {MAX_CELL_CHARS:,} characters; row {row + 1}, column {column + 1} has more")
-    elif text.startswith("<r>") and text.endswith("</r>"):  # write_string would pass this on as markup
+    elif (text := as_text(cell)).startswith("<r>") and text.endswith("</r>"):  # write_string would take it as markup
         sheet.write_rich_string(row, column, text[0], text[1], text[2:])
     elif text:
         sheet.write_string(row, column, text)

@@ -12,7 +12,7 @@ from mtlhate.data.tables.delimited import write_delimited
 from mtlhate.data.tables.formats import KNOWN_SUFFIXES, format_of
 from mtlhate.data.tables.parquet import write_parquet
 from mtlhate.data.tables.records import write_json_array, write_json_lines
-from mtlhate.data.tables.workbook import write_workbook
+from mtlhate.data.tables.workbook import check_sheet, write_workbook
 from mtlhate.errors import OutputError
 from mtlhate.files import atomic
 
@@ -33,6 +33,12 @@ def write_table(path: Path, chunks: Iterable[pa.Table], *, source: Path | None =
     first = next(chunks, pa.table({}))
     with atomic(path) as draft:
         WRITERS[format_of(path)](draft, chain([first], chunks))
+
+
+def check_fit(path: Path, chunk: pa.Table, rows: int) -> None:
+    """Fail now if the format could not hold this chunk, which ends at row `rows` of its table."""
+    if format_of(path) == "xlsx":
+        check_sheet(chunk, rows)
 
 
 def check_output(path: Path, source: Path | None = None) -> None:

@@ -1,0 +1,128 @@
+"""The paper's four experiments. Each lists its runs, with the rows that a finished run adds, and tabulates the rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from mtlhate.config import ExperimentConfig
+from mtlhate.protocols import published
+from mtlhate.protocols.runs import Run
+
+Rows = list[tuple[str, str, dict[str, Any]]]  # a model's name, a target dataset, and the figures there
+Entry = tuple[Run, Callable[[dict[str, Any]], Rows]]
+Tables = dict[str, pd.DataFrame]
+TFIDF, SINGLE, MULTI = "TF-IDF", "single", "multi-task"
+
+
+@dataclass
+class Design:
+    title: str
+    entries: Callable[[ExperimentConfig, int, str], Iterator[Entry]]  # for one seed and target
+    tables: Callable[[pd.DataFrame], Tables]
+
+
+def _others(config: ExperimentConfig, target: str) -> list[str]:
+    return [name for name in config.datasets if name != target]
+
+
+def _left_out(config: ExperimentConfig, seed: int, target: str) -> Iterator[Entry]:
+    def rows(results: dict[str, Any]) -> Rows:
+        verdicts = results["unseen"][target]["verdicts"] | {TFIDF: results["tfidf"][target]}
+        return [(name, target, figures) for name, figures in verdicts.items()]
+
+    run = Run.of(config, seed, _others(config, target), left_out=[target])
+    yield replace(run, unseen={target: config.datasets[target]}, with_tfidf=True), rows
+
+
+def _transfer(config: ExperimentConfig, seed: int, source: str) -> Iterator[Entry]:
+    def rows(results: dict[str, Any]) -> Rows:
+        return [(f"from {source}", target, figures["verdict"]) for target, figures in results["unseen"].items()]
+
+    targets = [name for name in config.experiment.targets or config.datasets if name != source]
+    yield replace(Run.of(config, seed, [source]), unseen={name: config.datasets[name] for name in targets}), rows
+    yield from _left_out(config, seed, source)
+
+
+def _own_test(model: str, target: str, results: dict[str, Any]) -> Rows:
+    baseline = [(TFIDF, target, results["tfidf"][target])] if results["tfidf"] else []
+    return [(model, target, results["test"][target]), *baseline]
+
+
+def _targeted(config: ExperimentConfig, seed: int, target: str) -> Iterator[Entry]:
+    yield replace(Run.of(config, seed, [target]), with_tfidf=True), partial(_own_test, SINGLE, target)
+    yield Run.of(config, seed, config.datasets, target=target), partial(_own_test, MULTI, target)
+
+
+def _scaling(config: ExperimentConfig, seed: int, target: str) -> Iterator[Entry]:
+    others = np.random.default_rng([seed, *target.encode()]).permutation(sorted(_others(config, target))).tolist()
+    for added in range(len(others) + 1):
+        run = Run.of(config, seed, [target, *others[:added]], target=target)
+        yield replace(run, with_tfidf=not added), partial(_own_test, f"+{added}", target)
+
+
+def _grid(scores: pd.DataFrame, value: str = "macro_f1", how: Any = "mean") -> pd.DataFrame:
+    """Models by targets, over the seeds."""
+    grid = scores.groupby(["model", "target"])[value].agg(how).unstack()
+    return grid.reindex(index=scores["model"].unique(), columns=scores["target"].unique())
+
+
+def _beside(grid: pd.DataFrame, paper: pd.DataFrame) -> pd.DataFrame:
+    """With the paper's rows where it has these datasets, and the mean of each row that is whole."""
+    grid = pd.concat([grid, paper.reindex(columns=grid.columns).dropna(how="all")])
+    return grid.assign(mean=grid.mean(axis=1, skipna=False))
+
+
+def _over_seeds(scores: pd.DataFrame, title: str, how: Any) -> Tables:
+    return {title: _grid(scores, how=how)} if scores["seed"].nunique() > 1 else {}
+
+
+def _left_out_tables(scores: pd.DataFrame) -> Tables:
+    means = {"Macro-F1 on the left-out dataset": _beside(_grid(scores), published.LEFT_OUT)}
+    return means | _over_seeds(scores, "Standard deviation over seeds", "std")
+
+
+def _transfer_tables(scores: pd.DataFrame) -> Tables:
+    grid = _grid(scores)
+    single = grid.index.str.startswith("from ")
+    together = pd.concat([grid[single].mean().to_frame("single, mean").T, grid[~single]])
+    return {
+        "Macro-F1 from one dataset to another": grid[single],
+        "Against multi-task": _beside(together, published.LEFT_OUT),
+    }
+
+
+def _targeted_tables(scores: pd.DataFrame) -> Tables:
+    tables = {"Macro-F1 on the own test split": _beside(_grid(scores), published.TARGETED)}
+    tables |= {
+        title: _grid(scores, value) for title, value in (("Micro-F1", "micro_f1"), ("Weighted F1", "weighted_f1"))
+    }
+    tests = {}
+    for target, rows in scores.groupby("target", sort=False):
+        single, multi = (rows.loc[rows["model"] == model, "macro_f1"] for model in (SINGLE, MULTI))
+        if min(len(single), len(multi)) > 1:
+            p = stats.ttest_ind(multi, single, equal_var=False).pvalue
+            tests[target] = {"gain": multi.mean() - single.mean(), "p": p}
+    return tables | ({"Multi-task against single: Welch's test": pd.DataFrame(tests)} if tests else {})
+
+
+def half_interval(values: pd.Series) -> float:
+    """Half the width of the mean's 95% interval."""
+    return float(stats.t.ppf(0.975, len(values) - 1) * values.sem())
+
+
+def _scaling_tables(scores: pd.DataFrame) -> Tables:
+    means = {"Macro-F1 by the number of added datasets": _beside(_grid(scores), published.TARGETED)}
+    return means | _over_seeds(scores, "Half-width of the 95% interval", half_interval)
+
+
+DESIGNS = {
+    "leave_one_out": Design("Leave one dataset out", _left_out, _left_out_tables),
+    "transfer": Design("Transfer between datasets", _transfer, _transfer_tables),
+    "targeted": Design("Multi-task against single-dataset", _targeted, _targeted_tables),
+    "scaling": Design("Scaling with added datasets", _scaling, _scaling_tables),
+}

@@ -1,0 +1,98 @@
+"""An experiment's runs: ordinary trainings, filed by their settings so that identical ones are shared."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from mtlhate.config import Config, DatasetConfig, ExperimentConfig
+from mtlhate.data import registry
+from mtlhate.evaluation.evaluate import evaluate_dataset
+from mtlhate.files import read_json, write_json
+from mtlhate.protocols.baseline import tfidf
+from mtlhate.scoring.detector import Detector
+from mtlhate.training.run import train
+from mtlhate.training.run_folder import essentials
+
+
+@dataclass
+class Run:
+    config: Config
+    unseen: dict[str, DatasetConfig] = field(default_factory=dict)  # to score with the finished model
+    versions: dict[str, str] = field(default_factory=dict)  # of each dataset's content
+    with_tfidf: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        base: ExperimentConfig,
+        seed: int,
+        trained: Iterable[str],
+        left_out: Sequence[str] = (),
+        target: str | None = None,
+    ) -> "Run":
+        """A run on some of the experiment's datasets. A `target` chooses its checkpoint."""
+        datasets = {name: base.datasets[name] for name in sorted(trained)}
+        chooses = target and len(datasets) > 1 and base.experiment.select_on_target
+        config = replace(
+            Config(**{part.name: getattr(base, part.name) for part in fields(Config)}),
+            seed=seed,
+            datasets=datasets,
+            exclude=base.exclude | {name: base.datasets[name] for name in left_out},
+            training=replace(base.training, select_on=[str(target)] if chooses else []),
+            trainer=base.trainer | {"devices": 1},
+            wandb=replace(base.wandb, group=base.wandb.group or Path(base.output).name),
+        )
+        digest = hashlib.sha256(json.dumps(essentials(asdict(config)), sort_keys=True).encode()).hexdigest()[:10]
+        about = (
+            f"without-{left_out[0]}"
+            if left_out
+            else "+".join(datasets)
+            if len(datasets) < 3
+            else f"{len(datasets)}-datasets"
+        )
+        config.output = str(Path(base.experiment.runs).expanduser() / f"{about}-seed{seed}-{digest}")
+        return cls(config)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.config.output)
+
+    def results(self) -> dict[str, Any] | None:
+        """The training's metrics, with `unseen` and `tfidf` added; None until all are there."""
+        files = [
+            self.folder / "metrics.json",
+            *map(self._unseen_file, self.unseen),
+            *[self._tfidf_file] * self.with_tfidf,
+        ]
+        if not all(file.exists() for file in files):
+            return None
+        unseen = {name: read_json(self._unseen_file(name)) for name in self.unseen}
+        return read_json(files[0]) | {
+            "unseen": unseen,
+            "tfidf": read_json(self._tfidf_file) if self.with_tfidf else None,
+        }
+
+    def carry_out(self) -> None:
+        """Each part is skipped if it is done. Training checks even then that its data has not changed."""
+        train(self.config)
+        if missing := [name for name in self.unseen if not self._unseen_file(name).exists()]:
+            detector = Detector.load(
+                self.folder, device="cpu" if self.config.trainer.get("accelerator") == "cpu" else "auto"
+            )
+            for name in missing:
+                dataset = registry.create(name, self.unseen[name], Path(self.config.data_dir))
+                write_json(self._unseen_file(name), evaluate_dataset(detector, dataset))
+        if self.with_tfidf and not self._tfidf_file.exists():
+            write_json(
+                self._tfidf_file, tfidf(self.config, left_out=[n for n in self.unseen if n in self.config.exclude])
+            )
+
+    def _unseen_file(self, name: str) -> Path:
+        return self.folder / "unseen" / f"{name}-{self.versions[name]}.json"
+
+    @property
+    def _tfidf_file(self) -> Path:
+        return self.folder / f"tfidf{''.join(f'-{self.versions[name]}' for name in self.config.exclude)}.json"
