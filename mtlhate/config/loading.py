@@ -120,7 +120,7 @@ def _conform(value: Any, kind: Any, where: str) -> Any:
     if kind is Any:
         return value
     if get_origin(kind) is not dict and not is_dataclass(kind):
-        wants_list = list in map(get_origin, (kind, *get_args(kind)))
+        wants_list = any(get_origin(option) is list for option in (kind, *get_args(kind)))
         if wants_list and isinstance(value, list) and any(isinstance(item, list | dict) for item in value):
             raise ConfigError(f"'{where}' must be a plain list, such as [a, b].")
         return [value] if wants_list and isinstance(value, str | int) else value

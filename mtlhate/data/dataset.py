@@ -46,6 +46,7 @@ class DatasetModule(LightningDataModule):
     breakdown: Sequence[str] = ()  # columns by which `evaluate` reports accuracy
     instructions = ""  # how to get the files where there are no downloads
 
+    name: str
     posts: pd.DataFrame
     task: Task
 

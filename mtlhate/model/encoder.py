@@ -103,6 +103,6 @@ class Encoder(nn.Module):
         for group in groups:
             mask = np.arange(widths[group[0]]) < lengths[group, None]
             ids = np.full(mask.shape, self.model.config.pad_token_id or 0)
-            ids[mask] = np.concatenate([posts[index] for index in group])
+            ids[mask] = np.concatenate([posts[index] for index in group.tolist()])
             vectors.append(self.padded(to_device(ids, self.device), to_device(mask.astype(np.int64), self.device)))
         return torch.cat(vectors)[to_device(np.argsort(np.concatenate(groups)), self.device)]

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -91,7 +92,7 @@ class Int8Product:
         inputs = inputs * self.evening
         scales = torch.maximum(inputs.amax(1, keepdim=True), -inputs.amin(1, keepdim=True)).clamp_(min=1e-8).div_(127)
         codes = torch.addcmul(self.ROUNDER, inputs, scales.reciprocal(), out=inputs).view(torch.int32).to(torch.uint8)
-        plain = (None, 1.0, 0, torch.float32, "none", [], "")
+        plain: tuple[Any, ...] = (None, 1.0, 0, torch.float32, "none", [], "")
         outputs = torch.ops.onednn.qlinear_pointwise(codes, 1.0, 128, *self.weight, *plain)
         torch.addcmul(self.bias, outputs, scales, out=outputs)
         return (torch.ops.aten.gelu_(outputs) if self.gelu else outputs).to(self.dtype)
@@ -102,7 +103,7 @@ def _float_product(dense: Dense, dtype: torch.dtype) -> Step:
     assert weight is not None
     if has_onednn(weight.device):  # GELU is fused, and on AMD's cores fp32 is twice as fast as through `F.linear`
         packed = torch.ops.mkldnn._reorder_linear_weight(weight, CPU_TOKENS)
-        after = ("gelu", [], "none") if dense.gelu else ("none", [], "")
+        after: tuple[Any, ...] = ("gelu", [], "none") if dense.gelu else ("none", [], "")
         return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs.to(dtype), packed, bias, *after)
     activation = F.gelu if dense.gelu else torch.nn.Identity()
     return lambda inputs: activation(F.linear(inputs, weight, bias))

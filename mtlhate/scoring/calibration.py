@@ -39,4 +39,4 @@ def best_cut(values: np.ndarray, truth: np.ndarray, datasets: np.ndarray) -> flo
 def _macro_f1(values: np.ndarray, truth: np.ndarray, cuts: np.ndarray) -> np.ndarray:
     missed, cleared = (np.searchsorted(np.sort(values[side]), cuts) for side in (truth, ~truth))
     caught, wronged = truth.sum() - missed, (~truth).sum() - cleared
-    return sum(right / np.maximum(2 * right + missed + wronged, 1) for right in (caught, cleared))
+    return np.sum([right / np.maximum(2 * right + missed + wronged, 1) for right in (caught, cleared)], axis=0)

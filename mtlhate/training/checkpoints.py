@@ -48,7 +48,8 @@ class ResumeCheckpoint(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
     ) -> None:
-        if (index + 1) % trainer.val_check_batch and not trainer.is_last_batch:  # else: after the validation
+        validates_next = trainer.is_last_batch or (index + 1) % (trainer.val_check_batch or 1) == 0
+        if not validates_next:
             self._save_if_due(trainer, module, always=False)
 
     def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:

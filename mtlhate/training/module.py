@@ -37,7 +37,7 @@ class MultiTaskModule(LightningModule):
         self.encode: Callable[[Sequence[np.ndarray]], Tensor] = encoder.forward  # `Accelerate` settles these two
         self.tokens_per_pass = 0
         self.settings, self.seed, self.clip = settings, seed, clip
-        self.f1 = nn.ModuleList(MulticlassF1Score(len(task.labels), average="macro") for task in heads.tasks)
+        self.f1: Any = nn.ModuleList(MulticlassF1Score(len(task.labels), average="macro") for task in heads.tasks)
 
     @property
     def precision(self) -> str:
@@ -95,7 +95,7 @@ class MultiTaskModule(LightningModule):
     def configure_optimizers(self) -> Any:
         settings, steps = self.settings, self.trainer.estimated_stepping_batches
         encoder, heads = ([p for p in part.parameters() if p.requires_grad] for part in (self.encoder, self.heads))
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"name": "encoder", "params": [p for p in encoder if p.ndim > 1], "weight_decay": settings.weight_decay},
             {"name": "norms", "params": [p for p in encoder if p.ndim <= 1]},
             {"name": "heads", "params": heads, "lr": settings.head_learning_rate or settings.learning_rate},

@@ -15,6 +15,9 @@ from mtlhate.training.selection import require_finite
 class ParallelHeads(Callback):
     """Logs each dataset's loss, which rank took how much of which dataset, and the speed of each rank and of all."""
 
+    _started: float
+    _losses: Any
+
     def __init__(self, names: list[str]) -> None:
         self.names = names
         self.total_posts, self.total_seconds = 0.0, 0.0
@@ -23,7 +26,7 @@ class ParallelHeads(Callback):
     def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, index: int) -> None:
         self._started = self._started or time.perf_counter()
 
-    def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Batch, index: int) -> None:
+    def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, batch: Batch, index: int) -> None:
         self._posts += np.bincount(batch.tasks, minlength=len(self.names))
         self._tokens += sum(len(windows[0]) for windows in batch.windows)
         self._losses = self._losses + outputs["losses"]
@@ -38,7 +41,7 @@ class ParallelHeads(Callback):
 
     def _reset(self) -> None:
         self._posts, self._tokens, self._started = np.zeros(len(self.names)), 0, 0.0
-        self._losses: Any = 0.0
+        self._losses = 0.0
 
     def _log(self, trainer: Trainer, module: MultiTaskModule) -> None:
         if not self._started:

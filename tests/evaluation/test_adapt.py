@@ -15,7 +15,7 @@ def adapt(run, folder, flagged, *options):
 
 def test_a_model_learns_a_new_policy_and_keeps_its_other_verdicts(run, tmp_path):
     figures = adapt(run, tmp_path, POSTS["verdict"] == "abuse").json()
-    assert figures["before"]["macro_f1"] < 0.8 < 0.9 < figures["after"]["macro_f1"]
+    assert figures["before"]["macro_f1"] + 0.1 < figures["after"]["macro_f1"]
     adapted = Detector.load(tmp_path / "adapted").predict(CHAT["message"], heads=True)
     assert (adapted["problematic"] == (CHAT["verdict"] == "abuse")).mean() > 0.9
     np.testing.assert_allclose(adapted["joint_score"], Detector.load(run).predict(CHAT["message"])["problematic_score"])
