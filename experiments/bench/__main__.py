@@ -45,6 +45,7 @@ class Bench:
             (BERT, "mixed", 2048, everyone),
             (BERT, "long", 256, []),
             (MINILM, "tweets", 8192, everyone[:1]),
+            (MINILM, "long", 768, []),
         ]:
             model, posts = self._model(encoder), self._unseen(kind, count)
             exact = mtlhate.Detector.load(model, precision="fp32")

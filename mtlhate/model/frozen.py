@@ -76,8 +76,6 @@ def measure_ranges(encoder: Encoder, windows: Sequence[np.ndarray]) -> Ranges:
 class Int8Product:
     """Outsized input channels are evened out against the weights; then each token is scaled on its own."""
 
-    ROUNDER = torch.tensor(1.5 * 2**23 + 128)  # added to a float, it leaves the rounded value + 128 in the lowest byte
-
     def __init__(self, dense: Dense, ranges: Tensor, dtype: torch.dtype) -> None:
         weight, bias = dense.weights()
         self.evening = (weight.abs().amax(0).clamp(min=1e-4) / ranges.clamp(min=1e-4)).sqrt()
@@ -86,12 +84,14 @@ class Int8Product:
         packed = torch.ops.onednn.qlinear_prepack((weight / scales[:, None]).round().to(torch.int8), None)
         self.weight = (packed, scales, torch.zeros(len(weight), dtype=torch.int64))
         self.bias = torch.zeros(len(weight)) if bias is None else bias.detach()
+        # Added to a float, this leaves the rounded value + 128 in its lowest byte. A scalar would not be vectorised.
+        self.rounder = torch.full_like(ranges, 1.5 * 2**23 + 128)
         self.gelu, self.dtype = dense.gelu, dtype
 
     def __call__(self, inputs: Tensor) -> Tensor:
         inputs = inputs * self.evening
         scales = torch.maximum(inputs.amax(1, keepdim=True), -inputs.amin(1, keepdim=True)).clamp_(min=1e-8).div_(127)
-        codes = torch.addcmul(self.ROUNDER, inputs, scales.reciprocal(), out=inputs).view(torch.int32).to(torch.uint8)
+        codes = torch.addcmul(self.rounder, inputs, scales.reciprocal(), out=inputs).view(torch.int32).to(torch.uint8)
         plain: tuple[Any, ...] = (None, 1.0, 0, torch.float32, "none", [], "")
         outputs = torch.ops.onednn.qlinear_pointwise(codes, 1.0, 128, *self.weight, *plain)
         torch.addcmul(self.bias, outputs, scales, out=outputs)
