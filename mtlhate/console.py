@@ -16,7 +16,7 @@ class ConsoleHandler(logging.Handler):
         console.print(record.getMessage())
 
 
-def progress() -> Progress:
+def progress(shown: bool = True) -> Progress:
     """Bars that count posts, on a terminal only."""
     return Progress(
         TextColumn("{task.description}", markup=False),
@@ -25,5 +25,5 @@ def progress() -> Progress:
         TimeElapsedColumn(),
         console=console,
         transient=True,
-        disable=not console.is_terminal,
+        disable=not (shown and console.is_terminal),
     )

@@ -9,7 +9,7 @@ import torch
 from mtlhate.config import Config
 from mtlhate.model.hardware import has_bf16, pick_device
 from mtlhate.model.pretrained import load_pretrained
-from mtlhate.training.run import planned_epochs
+from mtlhate.training.assembly import planned_epochs
 
 CHARACTERS_PER_TOKEN = 4
 EFFICIENCY = 0.4  # a run's share of the device's speed at matrix products, evaluation included

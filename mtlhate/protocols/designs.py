@@ -1,7 +1,7 @@
 """The paper's four experiments. Each lists its runs, with the rows that a finished run adds, and tabulates the rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from mtlhate.config import ExperimentConfig
 from mtlhate.protocols import published
-from mtlhate.protocols.runs import Run
+from mtlhate.protocols.runs import Run, Study
 
 Rows = list[tuple[str, str, dict[str, Any]]]  # a model's name, a target dataset, and the figures there
 Entry = tuple[Run, Callable[[dict[str, Any]], Rows]]
@@ -22,30 +21,24 @@ TFIDF, SINGLE, MULTI = "TF-IDF", "single", "multi-task"
 @dataclass
 class Design:
     title: str
-    entries: Callable[[ExperimentConfig, int, str], Iterator[Entry]]  # for one seed and target
+    entries: Callable[[Study, int, str], Iterator[Entry]]  # for one seed and target
     tables: Callable[[pd.DataFrame], Tables]
 
 
-def _others(config: ExperimentConfig, target: str) -> list[str]:
-    return [name for name in config.datasets if name != target]
-
-
-def _left_out(config: ExperimentConfig, seed: int, target: str) -> Iterator[Entry]:
+def _left_out(study: Study, seed: int, target: str) -> Iterator[Entry]:
     def rows(results: dict[str, Any]) -> Rows:
         verdicts = results["unseen"][target]["verdicts"] | {TFIDF: results["tfidf"][target]}
         return [(name, target, figures) for name, figures in verdicts.items()]
 
-    run = Run.of(config, seed, _others(config, target), left_out=[target])
-    yield replace(run, unseen={target: config.datasets[target]}, with_tfidf=True), rows
+    yield study.run(seed, study.others(target), left_out=[target], with_tfidf=True), rows
 
 
-def _transfer(config: ExperimentConfig, seed: int, source: str) -> Iterator[Entry]:
+def _transfer(study: Study, seed: int, source: str) -> Iterator[Entry]:
     def rows(results: dict[str, Any]) -> Rows:
         return [(f"from {source}", target, figures["verdict"]) for target, figures in results["unseen"].items()]
 
-    targets = [name for name in config.experiment.targets or config.datasets if name != source]
-    yield replace(Run.of(config, seed, [source]), unseen={name: config.datasets[name] for name in targets}), rows
-    yield from _left_out(config, seed, source)
+    yield study.run(seed, [source], unseen=[name for name in study.targets if name != source]), rows
+    yield from _left_out(study, seed, source)
 
 
 def _own_test(model: str, target: str, results: dict[str, Any]) -> Rows:
@@ -53,16 +46,16 @@ def _own_test(model: str, target: str, results: dict[str, Any]) -> Rows:
     return [(model, target, results["test"][target]), *baseline]
 
 
-def _targeted(config: ExperimentConfig, seed: int, target: str) -> Iterator[Entry]:
-    yield replace(Run.of(config, seed, [target]), with_tfidf=True), partial(_own_test, SINGLE, target)
-    yield Run.of(config, seed, config.datasets, target=target), partial(_own_test, MULTI, target)
+def _targeted(study: Study, seed: int, target: str) -> Iterator[Entry]:
+    yield study.run(seed, [target], with_tfidf=True), partial(_own_test, SINGLE, target)
+    yield study.run(seed, study.config.datasets, target=target), partial(_own_test, MULTI, target)
 
 
-def _scaling(config: ExperimentConfig, seed: int, target: str) -> Iterator[Entry]:
-    others = np.random.default_rng([seed, *target.encode()]).permutation(sorted(_others(config, target))).tolist()
+def _scaling(study: Study, seed: int, target: str) -> Iterator[Entry]:
+    others = np.random.default_rng([seed, *target.encode()]).permutation(study.others(target)).tolist()
     for added in range(len(others) + 1):
-        run = Run.of(config, seed, [target, *others[:added]], target=target)
-        yield replace(run, with_tfidf=not added), partial(_own_test, f"+{added}", target)
+        run = study.run(seed, [target, *others[:added]], target=target, with_tfidf=not added)
+        yield run, partial(_own_test, f"+{added}", target)
 
 
 def _grid(scores: pd.DataFrame, value: str = "macro_f1", how: Any = "mean") -> pd.DataFrame:
@@ -88,6 +81,8 @@ def _left_out_tables(scores: pd.DataFrame) -> Tables:
 
 def _transfer_tables(scores: pd.DataFrame) -> Tables:
     grid = _grid(scores)
+    single = grid.index.str.startswith("from ")
+    grid = grid.reindex([f"from {name}" for name in grid.columns] + list(grid.index[~single]))
     single = grid.index.str.startswith("from ")
     together = pd.concat([grid[single].mean().to_frame("single, mean").T, grid[~single]])
     return {

@@ -20,7 +20,7 @@ from mtlhate.errors import Interrupted, MtlhateError, OutputError, TrainingError
 from mtlhate.files import remove, write_text
 from mtlhate.protocols import cost
 from mtlhate.protocols.designs import DESIGNS, Tables
-from mtlhate.protocols.runs import Run
+from mtlhate.protocols.runs import Run, Study
 from mtlhate.training.trainer import check_trainer
 
 
@@ -40,15 +40,11 @@ class Experiment:
         datasets = registry.load_all(config.datasets | config.exclude, config.data_dir)
         self.rows = {dataset.name: len(dataset.posts) for dataset in datasets}
         self.characters = sum(d.posts["text"].str.len().sum() for d in datasets) / sum(self.rows.values())
+        study = Study(config, {dataset.name: _version(dataset) for dataset in datasets})
+        seeds = dict.fromkeys(config.experiment.seeds)
         self.entries = [
-            entry
-            for seed in dict.fromkeys(config.experiment.seeds)
-            for target in dict.fromkeys(config.experiment.targets or config.datasets)
-            for entry in self.design.entries(config, seed, target)
+            entry for seed in seeds for target in study.targets for entry in self.design.entries(study, seed, target)
         ]
-        versions = {dataset.name: _version(dataset) for dataset in datasets}
-        for run, _ in self.entries:
-            run.versions = versions
         self.runs = list({run.folder: run for run, _ in self.entries}.values())
 
     def plan(self) -> tuple[str, pd.DataFrame]:
@@ -89,6 +85,8 @@ class Experiment:
         """Carry out each run that no other process has claimed, and return the others. A failure stops only its run."""
         elsewhere = []
         for run in runs:
+            if run.results():
+                continue
             try:
                 with FileLock(run.folder / ".claim", blocking=False):
                     log.info("Run %s", run.folder.name)
@@ -107,9 +105,10 @@ class Experiment:
         rows: list[dict[str, Any]] = []
         failures = {}
         for run, read in self.entries:
-            if (error := run.folder / "error.txt").exists():
-                failures[run.folder.name] = error.read_text(encoding="utf-8")
-            elif results := run.results():
+            if not (results := run.results()):
+                error = run.folder / "error.txt"
+                failures[run.folder.name] = error.read_text(encoding="utf-8") if error.exists() else "unfinished"
+            else:
                 for model, target, figures in read(results):
                     kept = {key: figures[key] for key in ("posts", "macro_f1", "micro_f1", "weighted_f1", "confusion")}
                     rows.append(
@@ -142,7 +141,7 @@ def _attempt(run: Run) -> None:
 
 
 def _version(dataset: DatasetModule) -> str:
-    hashes = pd.util.hash_pandas_object(dataset.posts[["text", "label", "dropped"]]).to_numpy()
+    hashes = pd.util.hash_pandas_object(dataset.posts).to_numpy()
     return hashlib.sha256(hashes.tobytes() + repr(dataset.task).encode()).hexdigest()[:10]
 
 

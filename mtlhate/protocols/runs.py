@@ -1,8 +1,8 @@
-"""An experiment's runs: ordinary trainings, filed by their settings so that identical ones are shared."""
+"""An experiment's runs: ordinary trainings, filed by their settings and data so that identical ones are shared."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -20,41 +20,9 @@ from mtlhate.training.run_folder import essentials
 @dataclass
 class Run:
     config: Config
+    versions: Mapping[str, str]
     unseen: dict[str, DatasetConfig] = field(default_factory=dict)  # to score with the finished model
-    versions: dict[str, str] = field(default_factory=dict)  # of each dataset's content
     with_tfidf: bool = False
-
-    @classmethod
-    def of(
-        cls,
-        base: ExperimentConfig,
-        seed: int,
-        trained: Iterable[str],
-        left_out: Sequence[str] = (),
-        target: str | None = None,
-    ) -> "Run":
-        """A run on some of the experiment's datasets. A `target` chooses its checkpoint."""
-        datasets = {name: base.datasets[name] for name in sorted(trained)}
-        chooses = target and len(datasets) > 1 and base.experiment.select_on_target
-        config = replace(
-            Config(**{part.name: getattr(base, part.name) for part in fields(Config)}),
-            seed=seed,
-            datasets=datasets,
-            exclude=base.exclude | {name: base.datasets[name] for name in left_out},
-            training=replace(base.training, select_on=[str(target)] if chooses else []),
-            trainer=base.trainer | {"devices": 1},
-            wandb=replace(base.wandb, group=base.wandb.group or Path(base.output).name),
-        )
-        digest = hashlib.sha256(json.dumps(essentials(asdict(config)), sort_keys=True).encode()).hexdigest()[:10]
-        about = (
-            f"without-{left_out[0]}"
-            if left_out
-            else "+".join(datasets)
-            if len(datasets) < 3
-            else f"{len(datasets)}-datasets"
-        )
-        config.output = str(Path(base.experiment.runs).expanduser() / f"{about}-seed{seed}-{digest}")
-        return cls(config)
 
     @property
     def folder(self) -> Path:
@@ -76,8 +44,9 @@ class Run:
         }
 
     def carry_out(self) -> None:
-        """Each part is skipped if it is done. Training checks even then that its data has not changed."""
-        train(self.config)
+        """Each part is skipped if it is done."""
+        if not (self.folder / "metrics.json").exists():
+            train(self.config)
         if missing := [name for name in self.unseen if not self._unseen_file(name).exists()]:
             detector = Detector.load(
                 self.folder, device="cpu" if self.config.trainer.get("accelerator") == "cpu" else "auto"
@@ -95,4 +64,49 @@ class Run:
 
     @property
     def _tfidf_file(self) -> Path:
-        return self.folder / f"tfidf{''.join(f'-{self.versions[name]}' for name in self.config.exclude)}.json"
+        return self.folder / "tfidf.json"
+
+
+@dataclass
+class Study:
+    """An experiment's config, and a digest of each of its datasets' content."""
+
+    config: ExperimentConfig
+    versions: Mapping[str, str]
+
+    @property
+    def targets(self) -> list[str]:
+        return list(dict.fromkeys(self.config.experiment.targets or self.config.datasets))
+
+    def others(self, target: str) -> list[str]:
+        return sorted(name for name in self.config.datasets if name != target)
+
+    def run(
+        self,
+        seed: int,
+        trained: Iterable[str],
+        *,
+        left_out: Sequence[str] = (),
+        unseen: Sequence[str] = (),
+        target: str = "",
+        with_tfidf: bool = False,
+    ) -> Run:
+        """A run on some of the datasets. `left_out` and `unseen` are scored; a `target` chooses the checkpoint."""
+        base = self.config
+        datasets = {name: base.datasets[name] for name in sorted(trained)}
+        chooses = target and len(datasets) > 1 and base.experiment.select_on_target
+        config = replace(
+            Config(**{part.name: getattr(base, part.name) for part in fields(Config)}),
+            seed=seed,
+            datasets=datasets,
+            exclude=base.exclude | {name: base.datasets[name] for name in left_out},
+            training=replace(base.training, select_on=[target] if chooses else []),
+            trainer=base.trainer | {"devices": 1},
+            wandb=replace(base.wandb, group=base.wandb.group or Path(base.output).name),
+        )
+        identity = [essentials(asdict(config)), {name: self.versions[name] for name in datasets | config.exclude}]
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
+        about = "+".join(datasets) if len(datasets) < 3 else f"{len(datasets)}-datasets"
+        name = f"without-{left_out[0]}" if left_out else about
+        config.output = str(Path(base.experiment.runs).expanduser() / f"{name}-seed{seed}-{digest}")
+        return Run(config, self.versions, {name: base.datasets[name] for name in [*left_out, *unseen]}, with_tfidf)

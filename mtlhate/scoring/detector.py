@@ -1,7 +1,6 @@
 """One object that loads a trained model and scores posts."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
@@ -22,6 +21,7 @@ from mtlhate.model.hardware import pick_device
 from mtlhate.model.heads import Logits, worst
 
 CHUNK = 8192
+LONG_JOB = 2000  # posts, from which a progress bar shows
 Columns = dict[str, np.ndarray]
 
 
@@ -74,14 +74,11 @@ class Detector:
             raise DataError("predict takes the texts themselves, such as table['text'], not a whole table.")
         remaining = iter([texts] if isinstance(texts, str) else texts)
         parts: list[Columns] = []
-        with ExitStack() as stack:
+        with progress(shown=length_hint(texts, LONG_JOB) >= LONG_JOB and not isinstance(texts, str)) as bars:
+            bar = bars.add_task("Scoring", total=length_hint(texts) or None)
             while (chunk := list(islice(remaining, CHUNK))) or not parts:
-                if not parts and len(chunk) == CHUNK:
-                    bars = stack.enter_context(progress())
-                    bar = bars.add_task("Scoring", total=length_hint(texts) or None)
                 parts.append(self.score(self.prepare(chunk, first_row=len(parts) * CHUNK), heads))
-                if len(chunk) == CHUNK:
-                    bars.advance(bar, CHUNK)
+                bars.advance(bar, len(chunk))
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return pd.DataFrame(columns, index=texts.index if isinstance(texts, pd.Series) else None, copy=False)
 

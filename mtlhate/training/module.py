@@ -10,33 +10,24 @@ from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 from torchmetrics.classification import MulticlassF1Score
 
-from mtlhate.config import TrainingConfig
+from mtlhate.config import Config
 from mtlhate.data.combined import Batch
 from mtlhate.data.schedule import passes
 from mtlhate.model.encoder import Encoder
 from mtlhate.model.frozen import FrozenEncoder
 from mtlhate.model.heads import Heads
 from mtlhate.training.objective import Objective
-
-WARMUP = 0.06
+from mtlhate.training.optimizer import adamw, schedule
 
 
 class MultiTaskModule(LightningModule):
-    def __init__(
-        self,
-        encoder: Encoder,
-        heads: Heads,
-        objective: Objective,
-        settings: TrainingConfig,
-        seed: int,
-        clip: float | None,
-    ) -> None:
+    def __init__(self, encoder: Encoder, heads: Heads, objective: Objective, config: Config) -> None:
         super().__init__()
         self.automatic_optimization = False  # a step takes as many passes as its tokens need
         self.encoder, self.heads, self.objective = encoder, heads, objective
         self.encode: Callable[[Sequence[np.ndarray]], Tensor] = encoder.forward  # `Accelerate` settles these two
         self.tokens_per_pass = 0
-        self.settings, self.seed, self.clip = settings, seed, clip
+        self.settings, self.seed, self.clip = config.training, config.seed, config.trainer.get("gradient_clip_val")
         self.f1: Any = nn.ModuleList(MulticlassF1Score(len(task.labels), average="macro") for task in heads.tasks)
 
     @property
@@ -44,9 +35,8 @@ class MultiTaskModule(LightningModule):
         return "bf16" if self.trainer.precision == "bf16-mixed" else "fp32"
 
     def training_step(self, batch: Batch, index: int) -> dict[str, Tensor]:
-        torch.manual_seed(
-            int(np.random.SeedSequence([self.seed, self.global_step, self.global_rank]).generate_state(1)[0])
-        )
+        moment = np.random.SeedSequence([self.seed, self.global_step, self.global_rank])
+        torch.manual_seed(int(moment.generate_state(1)[0]))  # so that a resumed run draws the same dropout
         posts = [windows[0] for windows in batch.windows]
         # A rank without rows must still join in the exchange of gradients: it encodes one token, and keeps no row.
         parts = passes(np.array([len(post) for post in posts]), self.tokens_per_pass) or [slice(0, 0)]
@@ -65,7 +55,8 @@ class MultiTaskModule(LightningModule):
         return {"losses": losses}
 
     def exchanging_gradients(self, now: bool) -> Any:
-        return nullcontext() if now or self.trainer.world_size == 1 else self.trainer.strategy.block_backward_sync()  # type: ignore[attr-defined]
+        strategy: Any = self.trainer.strategy
+        return nullcontext() if now or self.trainer.world_size == 1 else strategy.block_backward_sync()
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if self.clip:
@@ -93,19 +84,6 @@ class MultiTaskModule(LightningModule):
             f1.reset()
 
     def configure_optimizers(self) -> Any:
-        settings, steps = self.settings, self.trainer.estimated_stepping_batches
-        encoder, heads = ([p for p in part.parameters() if p.requires_grad] for part in (self.encoder, self.heads))
-        groups: list[dict[str, Any]] = [
-            {"name": "encoder", "params": [p for p in encoder if p.ndim > 1], "weight_decay": settings.weight_decay},
-            {"name": "norms", "params": [p for p in encoder if p.ndim <= 1]},
-            {"name": "heads", "params": heads, "lr": settings.head_learning_rate or settings.learning_rate},
-        ]
         fused = self.trainer.precision != "16-mixed"  # fused, it would unscale only after the clipping
-        optimizer = torch.optim.AdamW(groups, settings.learning_rate or 0.0, weight_decay=0.0, fused=fused)
-
-        def rate(step: int) -> float:
-            if settings.schedule == "constant":
-                return 1.0
-            return min((step + 1) / max(WARMUP * steps, 1), (steps - step) / ((1 - WARMUP) * steps), 1.0)
-
-        return [optimizer], [torch.optim.lr_scheduler.LambdaLR(optimizer, rate)]
+        optimizer = adamw(self.encoder, self.heads, self.settings, fused)
+        return [optimizer], [schedule(optimizer, self.settings.schedule, self.trainer.estimated_stepping_batches)]

@@ -52,13 +52,10 @@ class RunFolder:
 
     def check(self, config: Config, data: Mapping[str, Any]) -> None:
         """Refuse to mix this job with another one's work."""
-        if not self.record.exists():
-            if strangers := [
-                path for path in (self.config, self.checkpoint, self.model, self.metrics) if path.exists()
-            ]:
-                raise TrainingError(f"{strangers[0]} is in the way, and is not from a run. Choose another 'output'.")
-            return
-        if not (self.checkpoint.exists() or self.model.exists() or self.finished):
+        found = [path for path in (self.config, self.checkpoint, self.model, self.metrics) if path.exists()]
+        if found and not self.record.exists():
+            raise TrainingError(f"{found[0]} is in the way, and is not from a run. Choose another 'output'.")
+        if found in ([], [self.config]):  # nothing was learned yet
             return
         record = read_json(self.record)
         if record["format"] > FORMAT:

@@ -29,10 +29,9 @@ def require_key(settings: WandbConfig) -> None:
 
 
 @contextmanager
-def tracked(config: Config, folder: Path, run_id: str | None) -> Iterator[WandbLogger | None]:
-    """The run's logger. Only the rank that writes has a `run_id`."""
+def tracked(config: Config, folder: Path, run_id: str) -> Iterator[WandbLogger | None]:
     settings = config.wandb
-    if run_id is None or settings.mode == "disabled":
+    if settings.mode == "disabled":
         yield None
         return
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")

@@ -10,7 +10,7 @@ import yaml
 import mtlhate
 from mtlhate.config import load_config
 from mtlhate.model.heads import head_key
-from mtlhate.training.run import build
+from mtlhate.training.assembly import build
 from tests.support import DATASETS, FORUM, cli, make_encoder, metrics, weights, write_config
 
 
