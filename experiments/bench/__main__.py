@@ -122,7 +122,8 @@ class Bench:
         from mtlhate.scoring.export import export
 
         model = self._trained(TITLES[encoder], encoder, self._posts("mixed"), 2048)
-        if not (onnx := model.parent / "onnx").exists():
+        if not ((onnx := model.parent / "onnx") / "int8.onnx").exists():
+            remove(onnx)
             export(model, onnx)
             quantize_dynamic(onnx / "model.onnx", onnx / "int8.onnx", per_channel=True, op_types_to_quantize=["MatMul"])
         return model
