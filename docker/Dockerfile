@@ -14,17 +14,14 @@ CMD ["--help"]
 FROM base AS cpu
 RUN pip install --index-url https://download.pytorch.org/whl/cpu torch==2.13.0
 COPY . /src
-# hadolint ignore=DL3013
 RUN pip install "/src[onnx]"
 USER 1000
 
 # PyPI's torch brings its own CUDA libraries, so the host needs only the driver. torch.compile needs a C compiler.
 FROM base AS cuda
-# hadolint ignore=DL3008
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
 RUN pip install torch==2.14.1
 COPY . /src
-# hadolint ignore=DL3013
 RUN pip install "/src[onnx]"
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000

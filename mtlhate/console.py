@@ -1,6 +1,7 @@
 """Messages and progress bars. They go to stderr, so that stdout holds results alone."""
 
 import logging
+import sys
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -10,10 +11,10 @@ log = logging.getLogger("mtlhate")
 
 
 class ConsoleHandler(logging.Handler):
-    """Prints above any progress bar."""
+    """Looks up stderr anew each time, as a progress bar replaces it to keep messages above itself."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        console.print(record.getMessage())
+        print(record.getMessage(), file=sys.stderr, flush=True)
 
 
 def progress(shown: bool = True) -> Progress:

@@ -189,9 +189,17 @@ def split_together(modules: Sequence[DatasetModule], seed: int, excluded: Sequen
             present = set(module.targets[module.rows(split)])
             absent = [place for place in range(len(module.task.labels)) if place not in present]
             if absent and not (present and split in given[module.name]):
-                units = "groups" if "group" in module.posts else "distinct posts"
-                raise DataError(
-                    f"Dataset '{module.name}': the class '{module.task.labels[absent[0]][:40]}' is too rare to split: "
-                    f"of its {(module.targets == absent[0]).sum()} rows none is left for the {side} split, and it "
-                    f"needs at least 3 {units}. Merge it into another class, or map it to null, under 'labels'."
-                )
+                raise _too_rare(module, absent[0], side)
+
+
+def _too_rare(module: DatasetModule, label: int, side: str) -> DataError:
+    reasons = module.posts.loc[module.targets == label, "dropped"]
+    dropped = "".join(
+        f", {count} dropped as {reason}" for reason, count in reasons[reasons != ""].value_counts().items()
+    )
+    return DataError(
+        f"Dataset '{module.name}': the class '{module.task.labels[label][:40]}' is too rare to split "
+        f"({len(reasons)} rows{dropped}): none is left for the {side} split. It needs at least 3 "
+        f"{'groups' if 'group' in module.posts else 'distinct posts'}. Under 'labels' you can merge it into another "
+        "class, or map it to null."
+    )

@@ -1,6 +1,7 @@
 """A dataset's classes, and the way from labels as written to them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -26,8 +27,8 @@ class Task:
 
 
 def fold(label: str) -> str:
-    """Labels are the same whatever their letter case and stray spaces, and 1.0 is 1."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(label.split()).casefold())
+    """Labels are the same whatever their letter case, Unicode form and stray spaces, and 1.0 is 1."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(unicodedata.normalize("NFKC", label).split()).casefold())
 
 
 def tidy(labels: pd.Series, name: str, spellings: Iterable[str] = ()) -> pd.Series:

@@ -79,7 +79,7 @@ class MultiTaskModule(LightningModule):
         scores = {task.name: f1.compute() for task, f1 in zip(self.heads.tasks, self.f1, strict=True)}
         self.log_dict({f"validation/{name}/macro_f1": score for name, score in scores.items()})
         mean = torch.stack([scores[name] for name in self.settings.select_on or scores]).mean()
-        self.log("validation/macro_f1", mean, prog_bar=True)
+        self.log("validation/macro_f1", mean)
         for f1 in self.f1:
             f1.reset()
 

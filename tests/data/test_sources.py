@@ -131,3 +131,13 @@ def test_a_package_in_its_own_environment_plugs_in_and_a_broken_one_harms_nobody
     assert (listed["village"]["on_disk"], listed["davidson"]["on_disk"]) == (True, False)
     assert "village_missing" in listed["broken"]["error"]
     assert output("check", "village")["village"]["labels"] == {"hate": 60, "none": 90}
+
+
+def test_a_label_is_the_same_in_any_unicode_form():
+    TABLE.assign(label=["hate", "gênant", "ge\u0302nant"] * 50).to_csv("accents.csv")
+    assert sorted(check(path="accents.csv").json()["mine"]["labels"].values()) == [50, 100]
+
+
+def test_a_class_that_lost_its_rows_says_how():
+    TABLE.assign(text="").to_csv("blank.csv")
+    assert "(60 rows, 60 dropped as empty)" in check(path="blank.csv").error()
