@@ -7,6 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from mtlhate.model.folder import Calibration
 
 PLATEAU = 0.002
+TUNING_POSTS = 200  # on fewer, a tuned threshold is mostly noise
 
 
 def calibrate(log_odds: np.ndarray, truth: np.ndarray, datasets: np.ndarray, tune: bool) -> Calibration:
@@ -20,7 +21,7 @@ def calibrate(log_odds: np.ndarray, truth: np.ndarray, datasets: np.ndarray, tun
     if slope <= 0:  # no better than chance; keep the ranking
         return Calibration()
     calibration = Calibration(slope, intercept)
-    cut = best_cut(log_odds, truth, datasets) if tune else 0.0
+    cut = best_cut(log_odds, truth, datasets) if tune and len(truth) >= TUNING_POSTS else 0.0
     calibration.threshold = float(calibration.score(torch.tensor(cut, dtype=torch.float64)))
     return calibration
 
