@@ -70,13 +70,13 @@ def test_transfer_fills_all_but_the_diagonal(lab):
 
 
 def test_targeted_gives_welchs_test_only_with_several_seeds(lab):
-    _, output = experiment(lab, "targeted", "experiment.targets=[chat]")
-    assert not list(output.glob("*welch*"))
-    experiment(lab, "targeted", "experiment.targets=[chat]", "experiment.seeds=[0,1,2]")
+    _, output = experiment(lab, "targeted", "experiment.targets=[chat]", "experiment.seeds=[0,1,2]")
     scores = pd.read_csv(output / "scores.csv").groupby("model")["macro_f1"]
     p = stats.ttest_ind(scores.get_group("multi-task"), scores.get_group("single"), equal_var=False).pvalue
     assert table(output, "*welch").loc["p", "chat"] == pytest.approx(p, abs=2e-3)
     assert list(table(output, "weighted").index) == ["single", "TF-IDF", "multi-task"]
+    experiment(lab, "targeted", "experiment.targets=[chat]")
+    assert not list(output.glob("*welch*"))
 
 
 def test_scaling_shares_its_ends_with_the_targeted_experiment(lab):

@@ -13,7 +13,7 @@ import yaml
 from matplotlib.figure import Figure
 
 from mtlhate.data.tables import write_table
-from mtlhate.files import write_text
+from mtlhate.files import read_json, write_json, write_text
 from mtlhate.protocols.designs import MULTI
 from mtlhate.protocols.experiment import Results
 from mtlhate.report import plots
@@ -26,8 +26,9 @@ def write_report(results: Results, folder: Path) -> Path:
     """Write every file into `folder`, and return the page's path."""
     config, scores = results.config, results.scores
     _write_csv(scores.drop(columns=["confusion", "labels"]), folder / "scores.csv")
-    for title, table in results.tables.items():
-        name = re.sub(r"\W+", "-", title.lower())
+    tables = {re.sub(r"\W+", "-", title.lower()): (title, table) for title, table in results.tables.items()}
+    _drop_earlier_tables(folder, list(tables))
+    for name, (title, table) in tables.items():
         _write_csv(table.rename_axis("model").reset_index(), folder / f"{name}.csv")
         style = table.rename_axis(index=None, columns=None).style.format(precision=3, na_rep="")
         style = style.format_index(escape="latex", axis=0).format_index(escape="latex", axis=1)
@@ -46,6 +47,15 @@ def write_report(results: Results, folder: Path) -> Path:
     )
     write_text(folder / "report.html", page)
     return folder / "report.html"
+
+
+def _drop_earlier_tables(folder: Path, names: list[str]) -> None:
+    """A table that these results lack, such as p-values once there is one seed, must not pass for a current one."""
+    index = folder / ".tables.json"
+    for name in set(read_json(index) if index.exists() else []) - set(names):
+        for suffix in ("csv", "tex"):
+            (folder / f"{name}.{suffix}").unlink(missing_ok=True)
+    write_json(index, names)
 
 
 def _write_csv(table: pd.DataFrame, path: Path) -> None:

@@ -59,7 +59,7 @@ def test_every_row_and_column_is_kept(run, posts, tmp_path):
     [
         ("parquet", pd.read_parquet),
         ("jsonl", partial(pd.read_json, lines=True, dtype=False)),
-        ("xlsx", partial(pd.read_excel, dtype={"id": str})),
+        ("xlsx", partial(pd.read_excel, engine="openpyxl", dtype={"id": str})),
     ],
 )
 def test_other_formats_and_heads(run, posts, tmp_path, suffix, reader):
