@@ -39,6 +39,12 @@ class Bench:
             settings["window"] = 256 if kind == "long" else 128  # padding to 512 would cripple the peers
             race(title, "training", ["mtlhate", *extra, *TUNED], self.repeats, **settings)
 
+    def compiled(self) -> None:
+        """What a long job would see: the second half of the steps, with the peers compiled."""
+        posts = workloads.write_splits(self._posts("mixed"), self.folder / "train.parquet", 3072, 96, 32)
+        settings = {"encoder": MINILM, "posts": posts, "batch": 32, "rate": RATES[MINILM], "window": 128, "warm": True}
+        race("Training MiniLM once warm, peers compiled", "training", ["mtlhate", *TUNED], self.repeats, **settings)
+
     def score(self) -> None:
         everyone = ["ONNX Runtime, int8", "ONNX Runtime, fp32", "pipeline"]
         for encoder, kind, count, extra in [
@@ -131,7 +137,7 @@ class Bench:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", help="train, score, single, scale (these four by default), gpu")
+    parser.add_argument("suites", nargs="*", help="train, compiled, score, single, scale (these by default), gpu")
     parser.add_argument("--data-dir", type=Path, default=default_data_dir())
     parser.add_argument("--folder", type=Path, default=Path("runs/bench"))
     parser.add_argument("--repeats", type=int, default=3)
@@ -139,7 +145,7 @@ if __name__ == "__main__":
     options.folder.mkdir(parents=True, exist_ok=True)
     bench = Bench(options.data_dir, options.folder, options.repeats)
     try:
-        for suite in options.suites or ["train", "score", "single", "scale"]:
+        for suite in options.suites or ["train", "compiled", "score", "single", "scale"]:
             getattr(bench, suite)()
     except mtlhate.MtlhateError as error:
         sys.exit(f"Error: {error}")

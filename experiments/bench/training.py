@@ -13,13 +13,13 @@ ON_GPU = torch.cuda.is_available()
 
 
 class Clock:
-    """Posts a second over the steps. On a GPU it skips the first quarter, in which everyone compiles and captures."""
+    """Posts a second over the steps. With `warm`, and on a GPU, over the second half: compiling is done by then."""
 
-    def __init__(self, batch: int) -> None:
-        self.batch, self.step = batch, 0
+    def __init__(self, batch: int, warm: bool) -> None:
+        self.batch, self.warm, self.step = batch, warm or ON_GPU, 0
 
     def tick(self, steps: int) -> None:
-        self.first, self.steps = steps // 4 if ON_GPU else 0, steps
+        self.first, self.steps = steps // 2 if self.warm else 0, steps
         if self.step == self.first:
             self.started = _now()
 
@@ -29,7 +29,9 @@ class Clock:
             self.rate = (self.steps - self.first) * self.batch / (_now() - self.started)
 
 
-def ours(encoder: str, posts: str, batch: int, rate: float, window: int, folder: str, heads: int = 1) -> dict[str, Any]:
+def ours(
+    encoder: str, posts: str, batch: int, rate: float, window: int, folder: str, heads: int = 1, warm: bool = False
+) -> dict[str, Any]:
     """With several heads, the same posts are dealt out to that many datasets."""
     import mtlhate
     from mtlhate.training.module import MultiTaskModule
@@ -46,7 +48,7 @@ def ours(encoder: str, posts: str, batch: int, rate: float, window: int, folder:
         "training": {"batch_size": batch, "learning_rate": rate, "accelerate": "always", "tune_threshold": False},
         "trainer": {"max_epochs": 1, "devices": 1},
     }
-    clock = Clock(batch)
+    clock = Clock(batch, warm)
     MultiTaskModule.on_train_batch_start = lambda self, *_: clock.tick(self.trainer.estimated_stepping_batches)
     MultiTaskModule.on_train_batch_end = lambda *_: clock.tock()
     try:
@@ -59,9 +61,17 @@ def ours(encoder: str, posts: str, batch: int, rate: float, window: int, folder:
 
 
 def trainer(
-    encoder: str, posts: str, batch: int, rate: float, window: int, folder: str, tuned: bool, lean: bool = False
+    encoder: str,
+    posts: str,
+    batch: int,
+    rate: float,
+    window: int,
+    folder: str,
+    tuned: bool,
+    lean: bool = False,
+    warm: bool = False,
 ) -> dict[str, Any]:
-    """`lean` also hands it our recipe's savings: no dropout, and frozen word embeddings."""
+    """`lean` also hands it our recipe's savings: no dropout, and frozen word embeddings. `warm` compiles it."""
     import datasets
     import transformers
 
@@ -102,9 +112,9 @@ def trainer(
         use_cpu=not ON_GPU,
         report_to="none",
         disable_tqdm=True,
-        **(best | {"torch_compile": ON_GPU and batch > 64} if tuned else {"max_steps": 4 + 60 * ON_GPU}),
+        **(best | {"torch_compile": warm or (ON_GPU and batch > 64)} if tuned else {"max_steps": 4 + 60 * ON_GPU}),
     )
-    clock = Clock(batch)
+    clock = Clock(batch, warm)
     job = transformers.Trainer(
         model, arguments, train_dataset=tokenized("train"), processing_class=tokenizer, callbacks=[Timing()]
     )
