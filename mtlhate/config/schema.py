@@ -59,6 +59,7 @@ class ModelConfig:
 class TrainingConfig:
     batch_size: int = between(1, default=64)
     batch_of: str = one_of("all", "largest")
+    most_posts: int | None = between(1, default=None)
     tokens_per_pass: int | None = between(1, default=None)
     learning_rate: float | None = between(0, default=None)
     head_learning_rate: float | None = between(0, default=1e-3)
@@ -112,6 +113,7 @@ class ProtocolConfig:
     seeds: list[int] = field(default_factory=lambda: [0])
     targets: list[str] = field(default_factory=list)
     select_on_target: bool = True
+    beside_left_out: bool = True
     runs: str = "runs/shared"
 
 

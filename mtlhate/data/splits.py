@@ -61,7 +61,7 @@ def assign_splits(posts: pd.DataFrame, seed: int) -> None:
     by_rarity = rows["label"].value_counts().sort_index().sort_values(kind="stable").index
     rows["stratum"] = by_rarity.get_indexer(rows["label"])
     units = rows.groupby("unit")["stratum"].agg(["min", "size"])  # a unit counts toward its rarest class
-    units["luck"] = pd.util.hash_array(units.index.to_numpy() ^ pd.util.hash_array(np.array([seed], np.uint64)))
+    units["luck"] = _luck(units.index.to_numpy(), seed)
     units["split"] = TRAIN
     for _, stratum in units.groupby("min"):
         share = stratum["size"].sum() / (8 + len(missing))
@@ -73,6 +73,17 @@ def assign_splits(posts: pd.DataFrame, seed: int) -> None:
     posts.loc[rows.index, "split"] = rows["unit"].map(units["split"]).astype(np.int8)
     if "group" in posts:
         drop_leaks({"": posts}, "group", "group is in a held-out split")
+
+
+def sample_training(posts: pd.DataFrame, most: int, seed: int) -> None:
+    """Keep a seeded sample of the training rows, with each class's share rounded up."""
+    rows = kept(posts, "label", "split", "copy").query(f"split == {TRAIN}")
+    classes = rows.assign(luck=_luck(rows["copy"].to_numpy(), seed)).groupby("label")["luck"]
+    drop(posts, classes.rank() - 1 >= classes.transform("size") * most / len(rows), "past training.most_posts")
+
+
+def _luck(keys: np.ndarray, seed: int) -> np.ndarray:
+    return pd.util.hash_array(keys ^ pd.util.hash_array(np.array([seed], np.uint64)))
 
 
 def drop_leaks(tables: Mapping[str, pd.DataFrame], column: str = "key", reason: str = "in a held-out split") -> None:

@@ -1,4 +1,4 @@
-"""TF-IDF with logistic regression, on the same rows as a run."""
+"""TF-IDF with logistic regression, on the same splits as a run."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -17,7 +17,7 @@ EFFICIENCY = 0.4  # a run's share of the device's speed at matrix products, eval
 
 def training_posts(config: Config, rows: Mapping[str, int]) -> int:
     """Over all epochs, not counting oversampled repeats."""
-    sizes = [int(0.8 * rows[name]) for name in config.datasets]
+    sizes = [min(int(0.8 * rows[name]), config.training.most_posts or rows[name]) for name in config.datasets]
     steps = math.ceil((max if config.training.batch_of == "largest" else sum)(sizes) / config.posts_per_step)
     epochs = planned_epochs(config, steps) or math.inf
     if (most := config.trainer.get("max_steps", -1)) != -1:

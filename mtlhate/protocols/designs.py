@@ -38,7 +38,8 @@ def _transfer(study: Study, seed: int, source: str) -> Iterator[Entry]:
         return [(f"from {source}", target, figures["verdict"]) for target, figures in results["unseen"].items()]
 
     yield study.run(seed, [source], unseen=[name for name in study.targets if name != source]), rows
-    yield from _left_out(study, seed, source)
+    if study.config.experiment.beside_left_out:
+        yield from _left_out(study, seed, source)
 
 
 def _own_test(model: str, target: str, results: dict[str, Any]) -> Rows:

@@ -16,6 +16,10 @@ from mtlhate.scoring.detector import Detector
 from mtlhate.training.run import train
 from mtlhate.training.run_folder import essentials
 
+# Stored runs are found by a digest of their settings. These count in it only where they are set, so that run folders
+# from before they existed keep their names.
+OPTIONAL = {"most_posts", "parent", "parent_label", "most_deviation", "least_confidence"}
+
 
 @dataclass
 class Run:
@@ -104,9 +108,15 @@ class Study:
             trainer=base.trainer | {"devices": 1},
             wandb=replace(base.wandb, group=base.wandb.group or Path(base.output).name),
         )
-        identity = [essentials(asdict(config)), {name: self.versions[name] for name in datasets | config.exclude}]
+        identity = [_as_named(essentials(asdict(config))), {name: self.versions[name] for name in datasets | config.exclude}]
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
         about = "+".join(datasets) if len(datasets) < 3 else f"{len(datasets)}-datasets"
         name = f"without-{left_out[0]}" if left_out else about
         config.output = str(Path(base.experiment.runs).expanduser() / f"{name}-seed{seed}-{digest}")
         return Run(config, self.versions, {name: base.datasets[name] for name in [*left_out, *unseen]}, with_tfidf)
+
+
+def _as_named(settings: Any) -> Any:
+    if not isinstance(settings, dict):
+        return settings
+    return {key: _as_named(value) for key, value in settings.items() if value is not None or key not in OPTIONAL}

@@ -9,6 +9,7 @@ from mtlhate.config import Config
 from mtlhate.data import registry
 from mtlhate.data.combined import CombinedData
 from mtlhate.data.dataset import split_together
+from mtlhate.data.splits import sample_training
 from mtlhate.errors import ConfigError
 from mtlhate.model.encoder import Encoder
 from mtlhate.model.heads import Heads
@@ -30,6 +31,9 @@ def build(config: Config) -> tuple[MultiTaskModule, CombinedData]:
         dataset.tokenize(tokenizer, Path(config.cache_dir).expanduser())
     split_together(datasets, config.seed, excluded)
     settings, model = config.training, config.model
+    if settings.most_posts:
+        for dataset in datasets:
+            sample_training(dataset.posts, settings.most_posts, config.seed)
     data = CombinedData(datasets, tokenizer, config)
     _resolve(config, encoder, data)
     heads = Heads([d.task for d in datasets], model.verdicts, encoder.width, model.head_layers, model.head_width)

@@ -1,0 +1,4 @@
+# The paper's eight public corpora, with OLID and DynaHate. HateCheck's texts are kept out.
+output: runs/all
+datasets: [davidson, waseem, reddit, gab, fox, stormfront, hasoc2019, hateval, olid_a, dynahate]
+exclude: [hatecheck]
