@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mtlhate.scoring.detector import Detector
     from mtlhate.scoring.export import export
     from mtlhate.training.run import train
+    from mtlhate.zeroshot.run import zero_shot
 
 __all__ = [
     "DatasetModule",
@@ -26,6 +27,7 @@ __all__ = [
     "read_columns",
     "score_file",
     "train",
+    "zero_shot",
 ]
 
 _HOMES = {
@@ -39,6 +41,7 @@ _HOMES = {
     "read_columns": "data.tables",
     "score_file": "scoring.bulk",
     "train": "training.run",
+    "zero_shot": "zeroshot.run",
 }
 
 

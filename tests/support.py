@@ -34,6 +34,7 @@ DATASETS = {
     "chat": {"path": str(DEMO / "chat.csv"), "text": "message", "label": "verdict", "problematic": ["abuse", "hate"]},
 }
 
+FLAN, SMOL = "google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"
 SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
 FAMILIES = {
     "bert": SIZES,
@@ -43,6 +44,15 @@ FAMILIES = {
     "modernbert": SIZES | {"local_attention": 8, "global_attn_every_n_layers": 2, "cls_token_id": 2, "sep_token_id": 3},
     "deberta-v2": SIZES,
 }
+
+
+def from_hub(name):
+    """The tests of real models are skipped where the hub cannot be reached."""
+    try:
+        transformers.AutoConfig.from_pretrained(name)
+    except OSError:
+        pytest.skip(f"{name} cannot be downloaded")
+    return name
 
 
 def make_encoder(folder, family="bert", **changes):

@@ -17,6 +17,15 @@ PUBLISHED = {
     "hateval": {"hate": 5470, "non-hate": 7530},
     "dynahate": {"hate": 19889, "nothate": 16670},
     "olid_a": {"NOT": 9460, "OFF": 4640},
+    "olid_b": {"TIN": 4089, "UNT": 551},
+    "olid_c": {"IND": 2507, "GRP": 1152, "OTH": 430},
+    "offenseval2020_en_a": {"NOT": 2807 + 304, "OFF": 1080 + 72},
+    "offenseval2020_en_b": {"TIN": 850 + 11216, "UNT": 572 + 2957},
+    "offenseval2020_en_c": {"IND": 580, "GRP": 190, "OTH": 80},
+    "offenseval2020_ar": {"NOT": 8009, "OFF": 1991},
+    "offenseval2020_da": {"NOT": 2864, "OFF": 425},
+    "offenseval2020_el": {"NOT": 7559, "OFF": 2728},
+    "offenseval2020_tr": {"NOT": 28437, "OFF": 6847},
     "hatecheck": {"hateful": 2563, "non-hateful": 1165},
 }
 
@@ -25,7 +34,10 @@ PUBLISHED = {
 def test_the_counts_are_the_publishers():
     report = cli("datasets", "check", *PUBLISHED, "--data-dir", CORPORA, "--json").json()
     for name, labels in PUBLISHED.items():
-        assert (report[name]["labels"], report[name]["rows_read"]) == (labels, sum(labels.values()))
+        stray = report[name]["dropped"].get("malformed line", 0)
+        assert (report[name]["labels"], report[name]["rows_read"] - stray) == (labels, sum(labels.values()))
+    official = [facts["splits"]["test"] for name, facts in report.items() if name.startswith(("olid", "offenseval"))]
+    assert official == [860, 240, 213, 3887, 1422, 850, 2000, 329, 1544, 3528]
     repeats = {
         name: (report[name]["duplicates"], report[name]["conflicts"]) for name in ("davidson", "fox", "stormfront")
     }

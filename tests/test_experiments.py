@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from mtlhate.config import load_experiment
+from mtlhate.protocols.designs import DESIGNS
 from tests.support import CHAT, DATASETS, FORUM, ROOT, Process, cli, metrics, write_config
 
 
@@ -106,7 +107,33 @@ def test_jobs_started_together_share_the_runs(lab, tmp_path):
     assert all(json.loads(file.read_text())["posts"] for file in tmp_path.glob("store/*/unseen/*"))
 
 
-@pytest.mark.parametrize("name", ["leave-one-out", "leave-one-out-added", "transfer", "targeted", "scaling"])
-def test_the_published_experiments_load(name):
-    config = load_experiment(ROOT / "experiments" / f"{name}.yaml")
-    assert name.replace("-", "_").startswith(config.experiment.protocol)
+def test_zero_shot_and_fine_tuned_models_in_one_table(lab, encoder):
+    tuned = f"{{model: {encoder}, train: [forum], test: [forum, chat], overrides: [training.most_posts=50]}}"
+    models = f"experiment.models={{mine: {tuned}, plain: {{model: {encoder}}}}}"
+    result, output = experiment(lab, "compare", models)
+    assert "besides 3" in result.out
+    figures = table(output, "macro-f1")
+    assert figures.notna().sum(axis=1).to_dict() == {"mine, fine-tuned": 2, "plain, label embedding": 3, "TF-IDF": 1}
+    options = ["--text-column=message", "--label-column=verdict", "--problematic=hate", "--problematic=abuse", "--json"]
+    direct = cli("zeroshot", encoder, DATASETS["chat"]["path"], *options).json()
+    assert figures.loc["plain, label embedding", "chat"] == pytest.approx(direct["macro_f1"], abs=1e-4)
+    sizes = [metrics(run)["data"]["forum"]["splits"]["train"] for run in (lab.parent / "store").glob("forum-seed0-*")]
+    assert 50 <= min(sizes) <= 51
+
+
+def test_published_rows_stand_beside_ours():
+    row = {"seed": 0, "macro_f1": 0.5, "micro_f1": 0.6, "weighted_f1": 0.7, "labels": ["none", "racism", "sexism"]}
+    row["confusion"] = [[4, 1, 0], [0, 1, 2], [1, 0, 1]]
+    scores = pd.DataFrame([row | {"model": model, "target": "waseem"} for model in ("single", "multi-task")])
+    related = DESIGNS["targeted"].tables(scores)["Against related work"]
+    assert related.loc["Mozafari et al. (2019): waseem, weighted F1"].tolist() == [0.88, 0.83, 0.7]
+    assert related.loc["Arango et al. (2019), Bi-LSTM: waseem, binary micro F1", "ours"] == 0.8
+    tables = DESIGNS["compare"].tables(pd.DataFrame([row | {"model": "mine", "target": "offenseval2020_da"}]))
+    assert {title: table.to_dict() for title, table in tables.items()} == {
+        "OffensEval 2020": {"Danish": {"mine": 0.5, "published: the winner": 0.8119}}
+    }
+
+
+def test_the_published_configs_load():
+    for path in set((ROOT / "experiments").glob("*.yaml")) - {ROOT / "experiments" / "sweep.yaml"}:
+        assert load_experiment(path).output == f"runs/{path.stem}"

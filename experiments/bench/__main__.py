@@ -1,6 +1,7 @@
 """mtlhate and its peers, side by side: make bench ARGS="train score --repeats 3"."""
 
 import argparse
+import shutil
 import subprocess
 import sys
 import time
@@ -88,6 +89,28 @@ class Bench:
             title = f"Scoring {count:,} rows with a tiny encoder"
             race(title, "scoring", ["mtlhate, fp32"], 1, model=model, posts=self.folder / f"{count}.csv")
 
+    def zeroshot(self) -> None:
+        for model in ("google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"):
+            for precision in ("fp32", "bf16"):
+                settings = {"model": model, "posts": self._unseen("tweets", 256), "precision": precision}
+                title = f"Prompting {model} about 256 tweets in {precision}"
+                race(title, "zeroshot", ["mtlhate", "generate, length-sorted"], self.repeats, **settings)
+
+    def solid(self) -> None:
+        """A million distinct rows in SOLID's form, made from its sample."""
+        source, home = self.data_dir / "offenseval2020" / "en", self.folder / "data" / "offenseval2020" / "en"
+        shutil.copytree(
+            source, home, dirs_exist_ok=True, ignore=shutil.ignore_patterns("task_*"), copy_function=shutil.copyfile
+        )
+        sample = pd.read_csv(self.data_dir / "solid-sample" / "task_b_distant.tsv", sep="\t", keep_default_na=False)
+        for count in (1_000_000, 2_000_000):
+            rows = sample.sample(count, replace=True, random_state=0, ignore_index=True)
+            rows["text"] += " " + rows.index.astype(str)
+            rows.to_csv(home / "task_a_distant.tsv", sep="\t", index=False)
+            remove(cache := self.folder / "cache")
+            config = {"cache_dir": cache, "data_dir": self.folder / "data", "datasets": ["offenseval2020_en_a"]}
+            race(f"{count:,} rows of SOLID", "training", ["until the first step"], 1, config=config)
+
     def gpu(self, sizes: dict[str, int] = workloads.BASE, count: int = 300_000) -> None:
         """Random weights and words, so it needs no download. One repeat, to stay within a few minutes."""
         encoder, posts = workloads.random_encoder(self.folder / "random", sizes), workloads.random_posts(count)
@@ -137,7 +160,9 @@ class Bench:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", help="train, compiled, score, single, scale (these by default), gpu")
+    parser.add_argument(
+        "suites", nargs="*", help="train, compiled, score, single, scale, zeroshot (these by default), solid, gpu"
+    )
     parser.add_argument("--data-dir", type=Path, default=default_data_dir())
     parser.add_argument("--folder", type=Path, default=Path("runs/bench"))
     parser.add_argument("--repeats", type=int, default=3)
@@ -145,7 +170,7 @@ if __name__ == "__main__":
     options.folder.mkdir(parents=True, exist_ok=True)
     bench = Bench(options.data_dir, options.folder, options.repeats)
     try:
-        for suite in options.suites or ["train", "compiled", "score", "single", "scale"]:
+        for suite in options.suites or ["train", "compiled", "score", "single", "scale", "zeroshot"]:
             getattr(bench, suite)()
     except mtlhate.MtlhateError as error:
         sys.exit(f"Error: {error}")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from mtlhate.cli import datasets, options
+from mtlhate.cli import datasets, options, zeroshot
 from mtlhate.cli.output import print_adaptation, print_evaluation, print_frame, print_json, print_table, print_training
 from mtlhate.console import ConsoleHandler, log
 from mtlhate.errors import MtlhateError, TrainingError
@@ -20,6 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(datasets.app, name="datasets")
+app.command()(zeroshot.zeroshot)
 
 
 @app.command()

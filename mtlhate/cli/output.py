@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 from rich import box
@@ -51,25 +52,39 @@ def _cell(value: Any) -> str:
 
 def print_training(metrics: Mapping[str, Any]) -> None:
     test = metrics["test"]
-    verdicts = list(next(iter(test.values()))["verdicts"])
-    scores = [[f["macro_f1"], *(f["verdicts"][name]["macro_f1"] for name in verdicts)] for f in test.values()]
+    verdicts = list(dict.fromkeys(name for figures in test.values() for name in figures["verdicts"]))
+    scores = [
+        [f["macro_f1"], *(f["verdicts"][name]["macro_f1"] if f["verdicts"] else None for name in verdicts)]
+        for f in test.values()
+    ]
     rows = [[name, test[name]["posts"], *row] for name, row in zip(test, scores, strict=True)]
-    mean = ["mean", "", *(sum(column) / len(column) for column in zip(*scores, strict=True))]
+    mean = [
+        "mean",
+        "",
+        *(fmean(score for score in column if score is not None) for column in zip(*scores, strict=True)),
+    ]
     print_table("Test macro-F1", ["dataset", "posts", "own labels", *(f"{v} verdict" for v in verdicts)], [*rows, mean])
 
 
+def print_classes(title: str, figures: Mapping[str, Any]) -> None:
+    rows = [[label, c["posts"], c["precision"], c["recall"], c["f1"]] for label, c in figures["classes"].items()]
+    low, high = figures["macro_f1_interval"]
+    rows.append(["macro-F1", figures["posts"], "", "", f"{figures['macro_f1']:.3f} (95%: {low:.3f} to {high:.3f})"])
+    print_table(title, ["class", "posts", "precision", "recall", "F1"], rows)
+
+
 def print_evaluation(figures: Mapping[str, Any]) -> None:
-    verdict = figures["verdict"]
-    judged = {f"{verdict['name']} verdict": verdict}
     if figures["judged"] == "head":
-        judged = {"own head": figures} | judged
-    for title, part in judged.items():
-        rows = [[label, c["posts"], c["precision"], c["recall"], c["f1"]] for label, c in part["classes"].items()]
-        low, high = part["macro_f1_interval"]
-        rows.append(["macro-F1", part["posts"], "", "", f"{part['macro_f1']:.3f} (95%: {low:.3f} to {high:.3f})"])
-        print_table(f"{figures['dataset']}: {title}", ["class", "posts", "precision", "recall", "F1"], rows)
-    keys = ["threshold", "accuracy", "auroc", "calibration_error"]
-    print_table("The score", ["threshold", "accuracy", "AUROC", "calibration error"], [[verdict[key] for key in keys]])
+        print_classes(f"{figures['dataset']}: the head of {figures['head']}", figures)
+    if verdict := figures["verdict"]:
+        print_classes(f"{figures['dataset']}: {verdict['name']} verdict", verdict)
+        keys = {
+            "threshold": "threshold",
+            "accuracy": "accuracy",
+            "auroc": "AUROC",
+            "calibration_error": "calibration error",
+        }
+        print_table("The score", list(keys.values()), [[verdict[key] for key in keys]])
     for column, groups in figures["by"].items():
         print_table(f"By {column}", [column, "posts", "accuracy"], [[name, *g.values()] for name, g in groups.items()])
     if errors := figures["worst_errors"]:

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast, get_args, get_origin
@@ -15,6 +16,7 @@ from mtlhate.config.schema import RECIPES, Config, ExperimentConfig
 from mtlhate.errors import ConfigError, suggest
 
 Source = str | Path | Mapping[str, Any]
+S = TypeVar("S")
 C = TypeVar("C", bound=Config)
 
 
@@ -42,9 +44,22 @@ def load_config(source: Source, overrides: Iterable[str] = ()) -> Config:
 def load_experiment(source: Source, overrides: Iterable[str] = ()) -> ExperimentConfig:
     config = _load(ExperimentConfig, source, overrides)
     _require_datasets(config.experiment.targets, config, "experiment.targets")
-    if len(config.datasets) < 2 or not config.experiment.seeds:
+    compares = config.experiment.protocol == "compare"
+    if len(config.datasets) < 2 - compares or not config.experiment.seeds:
         raise ConfigError("An experiment needs two datasets or more, and a seed.")
+    if compares != bool(config.experiment.models):
+        raise ConfigError("'experiment.models' goes with the protocol 'compare', which needs one model or more.")
+    for name, entry in config.experiment.models.items():
+        if not entry.model:
+            raise ConfigError(f"'experiment.models.{name}' needs a 'model': a hub id or a folder.")
+        _require_datasets([*entry.train, *entry.test], config, f"experiment.models.{name}")
     return config
+
+
+def load_section(schema: type[S], path: Path) -> S:
+    """A YAML file with the keys of any dataclass."""
+    with _explained():
+        return _merged(schema, _conform(_read(path), schema, ""))
 
 
 def _load(schema: type[C], source: Source, overrides: Iterable[str]) -> C:
@@ -54,12 +69,9 @@ def _load(schema: type[C], source: Source, overrides: Iterable[str]) -> C:
     ]
     layers = [_conform(layer, schema, "") for layer in layers]
     recipe = next((layer["recipe"] for layer in reversed(layers) if "recipe" in layer), "default")
-    try:
-        merged = OmegaConf.merge(OmegaConf.structured(schema), RECIPES.get(str(recipe), {}), *layers)
-        config = cast(C, OmegaConf.to_object(merged))
+    with _explained():
+        config = _merged(schema, RECIPES.get(str(recipe), {}), *layers)
         config.trainer = {key: _typed(value) for key, value in config.trainer.items()}
-    except OmegaConfBaseException as error:
-        raise ConfigError(f"Bad value for '{error.full_key}': {str(error).splitlines()[0]}.") from error
     _check_values(config, "")
     if not config.datasets:
         raise ConfigError("The config names no dataset. Add one under 'datasets', such as 'davidson: {}'.")
@@ -75,6 +87,18 @@ def _load(schema: type[C], source: Source, overrides: Iterable[str]) -> C:
     if trial := sweep_trial():
         config.output = str(Path(config.output, trial))
     return config
+
+
+def _merged(schema: type[S], *layers: Any) -> S:
+    return cast(S, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), *layers)))
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OmegaConfBaseException as error:
+        raise ConfigError(f"Bad value for '{error.full_key}': {str(error).splitlines()[0]}.") from error
 
 
 def _require_datasets(names: list[str], config: Config, key: str) -> None:

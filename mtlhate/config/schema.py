@@ -41,6 +41,10 @@ class DatasetConfig:
     weight: float = between(0, default=1.0)
     encoding: str = "utf-8"
     quoted: bool = True
+    parent: str | None = None
+    parent_labels: list[str] | None = None
+    least_confidence: float | None = between(0, 1, default=None)
+    most_deviation: float | None = between(0, default=None)
 
 
 @dataclass
@@ -108,13 +112,23 @@ class Config:
 
 
 @dataclass
+class ComparedModel:
+    model: str = ""
+    train: list[str] = field(default_factory=list)
+    test: list[str] = field(default_factory=list)
+    overrides: list[str] = field(default_factory=list)
+    precision: str = "auto"
+
+
+@dataclass
 class ProtocolConfig:
-    protocol: str = one_of("leave_one_out", "transfer", "targeted", "scaling")
+    protocol: str = one_of("leave_one_out", "transfer", "targeted", "scaling", "compare")
     seeds: list[int] = field(default_factory=lambda: [0])
     targets: list[str] = field(default_factory=list)
     select_on_target: bool = True
     beside_left_out: bool = True
     runs: str = "runs/shared"
+    models: dict[str, ComparedModel] = field(default_factory=dict)
 
 
 @dataclass

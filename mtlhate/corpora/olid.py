@@ -1,27 +1,57 @@
+"""OLID, the data of OffensEval 2019. Each level's test split is always the official one."""
+
+from pathlib import Path
+
 import pandas as pd
 
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.tables import read_columns
 
 
-class OlidA(DatasetModule):
-    """Level A: offensive or not. Its test split is always the official one."""
+def official_test(tweets: Path, answers: Path, quoted: bool = True) -> pd.DataFrame:
+    """The shared tasks' form: posts in one file, and `id,label` without a header in another."""
+    labels = pd.read_csv(answers, names=["id", "label"], dtype=str)
+    posts = read_columns(tweets, {"id": "id", "text": "tweet"}, quoted=quoted)
+    return posts.merge(labels, how="left").drop(columns="id").assign(split="test")
 
+
+class Olid(DatasetModule):
     language = "English"
     citation = "Zampieri et al. (2019), NAACL"
     terms = "Citation requested; no licence stated"
-    classes = ("OFF", "NOT")
-    problematic = ("OFF",)
     folder_name = "olid"
-    files = ("olid-training-v1.0.tsv", "testset-levela.tsv", "labels-levela.csv")
+    official_test = True
     instructions = "Get OLID from https://scholar.harvard.edu/malmasi/olid."
+    column: str
 
     def read(self) -> pd.DataFrame:
-        training, test, answers = (self.folder / file for file in self.files)
-        labels = pd.read_csv(answers, names=["id", "label"], dtype=str)
-        return pd.concat(
-            [
-                read_columns(training, {"text": "tweet", "label": "subtask_a"}).assign(split="train"),
-                read_columns(test, {"id": "id", "text": "tweet"}).merge(labels, how="left").assign(split="test"),
-            ]
-        )
+        training, *test = (self.folder / file for file in self.files)
+        posts = read_columns(training, {"text": "tweet", "label": self.column}).assign(split="train")
+        return pd.concat([posts[posts["label"] != "NULL"], official_test(test[0], test[1])])
+
+
+class OlidA(Olid):
+    """Offensive or not."""
+
+    classes = ("OFF", "NOT")
+    problematic = ("OFF",)
+    column = "subtask_a"
+    files = ("olid-training-v1.0.tsv", "testset-levela.tsv", "labels-levela.csv")
+
+
+class OlidB(Olid):
+    """Of offensive posts: targeted or untargeted."""
+
+    classes = ("TIN", "UNT")
+    parent, parent_labels = "olid_a", ("OFF",)
+    column = "subtask_b"
+    files = ("olid-training-v1.0.tsv", "testset-levelb.tsv", "labels-levelb.csv")
+
+
+class OlidC(Olid):
+    """Of targeted posts: at an individual, a group, or something else."""
+
+    classes = ("IND", "GRP", "OTH")
+    parent, parent_labels = "olid_b", ("TIN",)
+    column = "subtask_c"
+    files = ("olid-training-v1.0.tsv", "testset-levelc.tsv", "labels-levelc.csv")

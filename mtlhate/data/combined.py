@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from pytorch_lightning import LightningDataModule
 from pytorch_lightning.utilities import CombinedLoader
+from scipy.linalg import block_diag
 
 from mtlhate.config import Config
 from mtlhate.data.dataset import DatasetModule, Rows
@@ -27,6 +28,7 @@ class Batch:
     tasks: np.ndarray
     labels: np.ndarray
     rows: np.ndarray
+    shares: np.ndarray  # each post's label, over the classes of all datasets side by side
 
     def flat_windows(self) -> list[np.ndarray]:
         return [window for windows in self.windows for window in windows]
@@ -92,6 +94,7 @@ class CombinedData(LightningDataModule):
             tasks=np.repeat(np.arange(len(parts)), [len(part.rows) for part in parts.values()]),
             labels=np.concatenate([part.labels for part in parts.values()]),
             rows=np.concatenate([part.rows for part in parts.values()]),
+            shares=block_diag(*(part.shares for part in parts.values())),
         )
 
     def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Batch:

@@ -12,7 +12,7 @@ from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
 from mtlhate.config import DatasetConfig
-from mtlhate.data import labels, splits
+from mtlhate.data import labels, soft, splits
 from mtlhate.data.cache import EMPTY, TokenCache, identities
 from mtlhate.data.cleaning import Cleaner, refuse_overlong
 from mtlhate.data.downloads import Download
@@ -28,6 +28,7 @@ class Rows:
     rows: np.ndarray
     ids: list[np.ndarray]
     labels: np.ndarray
+    shares: np.ndarray  # of each class in each post's label
 
 
 class DatasetModule(LightningDataModule):
@@ -42,7 +43,11 @@ class DatasetModule(LightningDataModule):
     folder_name = ""  # in the data folder, if not the dataset's name
     files: Sequence[str] = ()  # expected in `folder`
     downloads: Sequence[Download] = ()
+    parent: str | None = None  # the dataset whose `parent_labels` this one refines
+    parent_labels: Sequence[str] = ()
+    least_confidence: float | None = None
     test_only = False
+    official_test = False  # whether it is judged on its test split even by models that never trained on it
     breakdown: Sequence[str] = ()  # columns by which `evaluate` reports accuracy
     instructions = ""  # how to get the files where there are no downloads
 
@@ -52,13 +57,16 @@ class DatasetModule(LightningDataModule):
 
     def __init__(self, name: str, settings: DatasetConfig, data_dir: Path) -> None:
         super().__init__()
-        self.name, self.settings, self.folder = name, settings, data_dir.expanduser() / (self.folder_name or name)
+        self.name, self.settings, self.data_dir = name, settings, data_dir.expanduser()
+        self.folder = self.data_dir / (self.folder_name or name)
+        if settings.parent:
+            self.parent, self.parent_labels = settings.parent, ()
 
     def read(self) -> pd.DataFrame:
         """A row for each post, with the columns `text` and `label`.
 
         Further columns are on offer to the `group` and `split` settings. A column `split` is always obeyed, and a
-        column `dropped` gives the reason to leave a row out.
+        column `dropped` gives the reason to leave a row out. For soft labels, see `data/soft.py`.
         """
         raise NotImplementedError("a DatasetModule must implement read()")
 
@@ -79,7 +87,12 @@ class DatasetModule(LightningDataModule):
             names = self._column(table, group).str.strip().str.casefold()
             posts["group"] = pd.util.hash_array(names.where(names != "", posts["text"]).to_numpy(object))
         self.details = pd.DataFrame({name: self._column(table, self.detail_column(name)) for name in self.breakdown})
-        self._settle_labels(self._column(table, "label"))
+        mapping = {str(old): new for old, new in self.labels.items()} | (self.settings.labels or {})
+        self._settle_labels(self._column(table, "label"), mapping)
+        self.shares = soft.shares(table, mapping, self.task.labels)
+        least = self.least_confidence if self.settings.least_confidence is None else self.settings.least_confidence
+        if least is not None or self.settings.most_deviation is not None:
+            splits.drop(posts, soft.doubtful(table, least, self.settings.most_deviation, self.name), "uncertain label")
 
     def detail_column(self, name: str) -> str:
         """Where `read` puts a column of the breakdown."""
@@ -92,6 +105,12 @@ class DatasetModule(LightningDataModule):
         if len(names) < 2:
             found = f"only one class, '{names[0][:40]}'" if names else "no labelled row"
             raise DataError(f"Dataset '{name}' has {found}; it needs two classes or more.")
+        if self.parent:
+            if self.settings.problematic:
+                raise DataError(f"Dataset '{name}' has a parent, so it has no say in verdicts: remove 'problematic'.")
+            return
+        if self.settings.parent_labels:
+            raise DataError(f"Dataset '{name}' has 'parent_labels', but no 'parent'.")
         if not self.problematic:
             raise DataError(f"Dataset '{name}' needs 'problematic', a list of some of: {labels.listing(names)}.")
         labels.require(self.problematic, names, name, "problematic")
@@ -117,7 +136,10 @@ class DatasetModule(LightningDataModule):
         return DataLoader(self, sampler=sampler, batch_size=None, collate_fn=lambda rows: rows)  # type: ignore[arg-type]
 
     def __getitem__(self, rows: np.ndarray) -> Rows:
-        return Rows(rows, [self.tokens[row] for row in rows.tolist()], self.targets[rows])
+        shares = (self.targets[rows, None] == np.arange(len(self.task.labels))).astype(np.float32)
+        if self.shares is not None:
+            shares = np.where(np.isnan(self.shares[rows]), shares, self.shares[rows])
+        return Rows(rows, [self.tokens[row] for row in rows.tolist()], self.targets[rows], shares)
 
     def summary(self) -> dict[str, Any]:
         dropped = self.posts["dropped"]
@@ -131,7 +153,9 @@ class DatasetModule(LightningDataModule):
     def checksum(self) -> str:
         """Changes with any text, label or split in use."""
         rows = splits.kept(self.posts, "copy", "label", "split")
-        return hashlib.sha256(rows.to_numpy(np.uint64).tobytes()).hexdigest()[:16]
+        digest = hashlib.sha256(rows.to_numpy(np.uint64).tobytes())
+        digest.update(b"" if self.shares is None else self.shares.tobytes())
+        return digest.hexdigest()[:16]
 
     def _read_checked(self) -> pd.DataFrame:
         if missing := self.missing_files():
@@ -152,54 +176,22 @@ class DatasetModule(LightningDataModule):
             raise DataError(f"Dataset '{self.name}' has no column '{name}'. {suggest(name, map(str, table))}")
         return table[name].astype("string[pyarrow]").fillna("")
 
-    def _settle_labels(self, written: pd.Series) -> None:
-        self.problematic = [str(label) for label in self.settings.problematic or self.problematic]
+    def _settle_labels(self, written: pd.Series, mapping: Mapping[str, str | None]) -> None:
+        self.problematic = [] if self.parent else list(map(str, self.settings.problematic or self.problematic))
         written = self.written = labels.tidy(written, self.name)
         self.labels_read = written[written != ""].value_counts().sort_index().to_dict()
-        mapping = {str(old): new for old, new in self.labels.items()} | (self.settings.labels or {})
         named = labels.rename(written, mapping)
         splits.drop(self.posts, written == "", "no label")
         splits.drop(self.posts, named.isna(), "label left out")
         named = labels.tidy(named.fillna(""), self.name, spellings=self.problematic)
         names = sorted(named[self.posts["dropped"] == ""].unique(), key=labels.fold)
         flagged = {labels.fold(label) for label in self.problematic}
-        self.task = Task(self.name, names, [name for name in names if labels.fold(name) in flagged])
+        problematic = [name for name in names if labels.fold(name) in flagged]
+        refined = list(self.settings.parent_labels or self.parent_labels)
+        self.task = Task(self.name, names, problematic, self.parent, refined)
         self.posts["label"] = self.targets = pd.Index(names).get_indexer(named)
 
     def _sift(self, found: pd.DataFrame) -> None:
         self.posts[["copy", "key"]] = found
         splits.drop(self.posts, self.posts["copy"] == EMPTY, "empty")
         splits.drop_duplicates(self.posts)
-
-
-def split_together(modules: Sequence[DatasetModule], seed: int, excluded: Sequence[DatasetModule] = ()) -> None:
-    """Split each dataset, so that no post lies on two sides anywhere, and refuse classes too rare for that.
-
-    Posts that occur in an `excluded` dataset are kept out of training and validation.
-    """
-    given = {module.name: set(module.posts["split"].unique()) - {splits.TRAIN} for module in modules}
-    for module in modules:
-        splits.assign_splits(module.posts, seed)
-        for other in excluded:
-            shared = module.posts["key"].isin(other.posts["key"]) & (module.posts["split"] != splits.TEST)
-            splits.drop(module.posts, shared, f"also in {other.name}")
-    splits.drop_leaks({module.name: module.posts for module in modules})
-    for module in modules:
-        for side, split in splits.SPLITS.items():
-            present = set(module.targets[module.rows(split)])
-            absent = [place for place in range(len(module.task.labels)) if place not in present]
-            if absent and not (present and split in given[module.name]):
-                raise _too_rare(module, absent[0], side)
-
-
-def _too_rare(module: DatasetModule, label: int, side: str) -> DataError:
-    reasons = module.posts.loc[module.targets == label, "dropped"]
-    dropped = "".join(
-        f", {count} dropped as {reason}" for reason, count in reasons[reasons != ""].value_counts().items()
-    )
-    return DataError(
-        f"Dataset '{module.name}': the class '{module.task.labels[label][:40]}' is too rare to split "
-        f"({len(reasons)} rows{dropped}): none is left for the {side} split. It needs at least 3 "
-        f"{'groups' if 'group' in module.posts else 'distinct posts'}. Under 'labels' you can merge it into another "
-        "class, or map it to null."
-    )

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 import pandas as pd
@@ -15,11 +15,13 @@ MAX_CLASSES = 1000
 
 @dataclass(frozen=True)
 class Task:
-    """What one head predicts."""
+    """What one head predicts. With a `parent` it refines some of that task's labels, and has no say in verdicts."""
 
     name: str
     labels: list[str]
     problematic: list[str]
+    parent: str | None = field(default=None, repr=False)  # the repr goes into the names of experiments' runs
+    parent_labels: list[str] = field(default_factory=list, repr=False)
 
     @property
     def flags(self) -> list[bool]:
@@ -55,6 +57,16 @@ def require(wanted: Iterable[str], present: Sequence[str], name: str, setting: s
             raise DataError(
                 f"Dataset '{name}': the label '{label}' in '{setting}' does not occur. Its labels: {listing(present)}."
             )
+
+
+def same(some: Iterable[str], others: Iterable[str]) -> bool:
+    return set(map(fold, some)) == set(map(fold, others))
+
+
+def places(wanted: Sequence[str], among: Sequence[str]) -> list[int]:
+    """Where each label stands among the others, or -1."""
+    place = {fold(label): index for index, label in enumerate(among)}
+    return [place.get(fold(label), -1) for label in wanted]
 
 
 def listing(labels: Sequence[str]) -> str:

@@ -21,6 +21,11 @@ def registered() -> dict[str, list[EntryPoint]]:
     return {name: list(points.select(name=name)) for name in sorted(points.names)}
 
 
+def is_file(name: str) -> bool:
+    """Whether an argument that may be a dataset's name means a file."""
+    return name not in registered() and bool(Path(name).suffix or Path(name).exists())
+
+
 def create(name: str, settings: DatasetConfig, data_dir: Path) -> DatasetModule:
     sources = [key for key in ("path", "huggingface", "module") if getattr(settings, key)]
     match sources:

@@ -10,7 +10,8 @@ from mtlhate.config import DatasetConfig
 from mtlhate.console import log
 from mtlhate.data import registry, splits
 from mtlhate.data.cleaning import CLEANINGS, Cleaner
-from mtlhate.data.dataset import DatasetModule, split_together
+from mtlhate.data.dataset import DatasetModule
+from mtlhate.data.together import split_together
 from mtlhate.errors import DataError, MtlhateError
 
 

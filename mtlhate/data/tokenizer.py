@@ -6,6 +6,7 @@ from itertools import chain
 import numpy as np
 import tokenizers
 
+from mtlhate.data.alphabet import Alphabet
 from mtlhate.data.cleaning import CLEANINGS, NAME_EMOJI, Cleaner, Rule
 
 
@@ -16,6 +17,7 @@ class Tokenizer:
         self._backend.no_padding()
         self._backend.no_truncation()
         self._backend.encode_special_tokens = True  # "[SEP]" in a post is plain text
+        self.alphabet = Alphabet(self._backend)
         probe = self._backend.encode("a")
         ids, ordinary = np.array(probe.ids, np.int32), np.flatnonzero(np.array(probe.special_tokens_mask) == 0)
         self.prefix, self.suffix = ids[: ordinary[0]], ids[ordinary[-1] + 1 :]

@@ -15,7 +15,7 @@ from torch import nn
 from mtlhate.config import DatasetConfig
 from mtlhate.data.declared import Files
 from mtlhate.errors import ConfigError, DataError
-from mtlhate.evaluation.labelled import held_out_posts, with_columns
+from mtlhate.evaluation.labelled import find_columns, held_out_posts
 from mtlhate.evaluation.metrics import binary, macro_f1
 from mtlhate.files import require_vacant
 from mtlhate.model.folder import Calibration, Model
@@ -53,7 +53,7 @@ def adapt(
     detector = Detector.load(model_folder, device=device, precision="fp32")
     model, old = detector.model, detector.verdict
     settings = DatasetConfig(str(file), text=text_column, label=label_column, encoding=encoding, quoted=quoted)
-    settings = replace(with_columns(settings, model), problematic=list(problematic))
+    settings = replace(find_columns(settings, model), problematic=list(problematic))
     posts = held_out_posts(Files(str(file), settings, Path()), model, own_split=False)
     prepared = detector.prepare(posts["text"].tolist())
     posts, places = posts[prepared.places >= 0], prepared.places[prepared.places >= 0]

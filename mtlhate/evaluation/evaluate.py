@@ -1,6 +1,6 @@
 """A saved model against labelled posts that it was not trained on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,9 @@ from mtlhate.config import DatasetConfig
 from mtlhate.config.schema import default_data_dir
 from mtlhate.data import labels, registry
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.evaluation.labelled import held_out_posts, with_columns
+from mtlhate.data.labels import Task
+from mtlhate.errors import DataError
+from mtlhate.evaluation.labelled import find_columns, held_out_posts
 from mtlhate.evaluation.metrics import binary, classification, scrutiny, worst_errors
 from mtlhate.scoring.detector import Detector
 
@@ -33,16 +35,17 @@ def evaluate(
     """Figures for a dataset's name or a labelled file.
 
     A dataset that the model was trained on is judged on its test split, and `macro_f1` is that of its own head. For
-    anything else it is that of the verdict, over all rows. Posts that training or validation used are left out.
+    anything else it is that of the verdict, over all rows or an official test set; a lower level of a hierarchy is
+    judged by a head with its labels. Posts that training or validation used are left out.
     `by` names columns to break accuracy down by, and `errors` is how many of the worst errors to list.
     """
     model, name = detector.model, str(dataset)
     trained = {key: DatasetConfig(**settings) for key, settings in model.training["datasets"].items()}
-    if name in trained or name in registry.registered() or not (Path(name).suffix or Path(name).exists()):
+    if name in trained or not registry.is_file(name):
         settings = trained.get(name, DatasetConfig())
     else:
         settings = DatasetConfig(name, text=text_column, label=label_column, encoding=encoding, quoted=quoted)
-        settings = with_columns(settings, model)
+        settings = find_columns(settings, model)
     settings = replace(settings, problematic=list(problematic) or settings.problematic)
     module = registry.create(name, settings, Path(data_dir or default_data_dir()))
     module.breakdown = by or module.breakdown
@@ -50,35 +53,56 @@ def evaluate(
 
 
 def evaluate_dataset(detector: Detector, module: DatasetModule, errors: int = 0) -> dict[str, Any]:
-    model, name = detector.model, module.name
-    task = next((task for task in model.heads.tasks if task.name == name), None)
-    posts = held_out_posts(module, model, own_split=task is not None)
-    predicted = detector.predict(posts["text"], heads=True)
+    tasks = {task.name: task for task in detector.model.heads.tasks}
+    posts = held_out_posts(module, detector.model, own_split=module.name in tasks)
+    task = tasks.get(module.name) or (_head_for(module, tasks.values()) if module.parent else None)
+    predicted = detector.predict(posts["text"], heads=True, paths=False)
+    result: dict[str, Any] = {"verdict": None, "verdicts": {}, "worst_errors": []}
+    if not module.parent:
+        result = _verdict_figures(detector, module, posts, predicted, errors)
+        figures, right = result["verdicts"][detector.verdict], predicted["problematic"] == posts["problematic"]
+    if task:
+        labels.require([module.task.labels[label] for label in set(posts["label"])], task.labels, task.name, "the data")
+        own = np.array(labels.places(module.task.labels, task.labels))[posts["label"]]
+        called = pd.Index(task.labels).get_indexer(predicted[f"{task.name}_label"])
+        figures = classification(own, called, task.labels)
+        right = pd.Series(own == called, posts.index) if module.parent else right
+    return {
+        "dataset": module.name,
+        "judged": "head" if task else "verdict",
+        "head": task.name if task else None,
+        **figures,
+        **result,
+        "by": {column: _accuracy_by(right, values) for column, values in module.details.items()},
+        "unreadable": int(predicted["unreadable"].sum()),
+        "left_out": module.summary()["dropped"],
+    }
+
+
+def _head_for(module: DatasetModule, tasks: Iterable[Task]) -> Task:
+    for task in tasks:
+        if task.parent and labels.same(task.labels, module.task.labels):
+            return task
+    raise DataError(f"This model has no head for the labels of '{module.name}': {labels.listing(module.task.labels)}.")
+
+
+def _verdict_figures(
+    detector: Detector, module: DatasetModule, posts: pd.DataFrame, predicted: pd.DataFrame, errors: int
+) -> dict[str, Any]:
     truth, scores = posts["problematic"].to_numpy(), predicted["problematic_score"].to_numpy()
     verdicts = {
         verdict: binary(truth, predicted[f"{verdict}_score"].to_numpy(), calibration.threshold)
-        for verdict, calibration in model.verdicts.items()
+        for verdict, calibration in detector.model.verdicts.items()
     }
-    figures = verdicts[detector.verdict]
-    if task:
-        labels.require([module.task.labels[label] for label in set(posts["label"])], task.labels, name, "the data")
-        place = {labels.fold(label): index for index, label in enumerate(task.labels)}
-        own = np.array([place.get(labels.fold(label), -1) for label in module.task.labels])[posts["label"]]
-        figures = classification(own, pd.Index(task.labels).get_indexer(predicted[f"{name}_label"]), task.labels)
-    right = predicted["problematic"] == truth
     return {
-        "dataset": name,
-        "judged": "head" if task else "verdict",
-        **figures,
         "verdict": {
             "name": detector.verdict,
             "threshold": detector.threshold,
-            "accuracy": float(right.mean()),
+            "accuracy": float((predicted["problematic"] == truth).mean()),
             **scrutiny(truth, scores),
             **verdicts[detector.verdict],
         },
         "verdicts": verdicts,
-        "by": {column: _accuracy_by(right, values) for column, values in module.details.items()},
         "worst_errors": [
             {
                 "text": posts["text"].iloc[post],
@@ -87,7 +111,6 @@ def evaluate_dataset(detector: Detector, module: DatasetModule, errors: int = 0)
             }
             for post in worst_errors(truth, scores, detector.threshold, errors)
         ],
-        "left_out": module.summary()["dropped"],
     }
 
 

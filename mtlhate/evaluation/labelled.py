@@ -1,5 +1,6 @@
 """Labelled posts that a model has not seen."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from mtlhate.config import DatasetConfig
-from mtlhate.data import labels, splits
+from mtlhate.data import labels, registry, splits
+from mtlhate.data.cleaning import Cleaner
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.tables import Table
+from mtlhate.data.together import assign_in_order
 from mtlhate.errors import DataError
 from mtlhate.model.folder import Model
 from mtlhate.scoring.bulk import TEXT_COLUMNS
@@ -20,25 +23,41 @@ YES_OR_NO = dict.fromkeys(["1", "true", "yes", "problematic"], True) | dict.from
 
 
 def held_out_posts(module: DatasetModule, model: Model, own_split: bool) -> pd.DataFrame:
-    """The test split as training made it, or all rows; in both cases without the posts that the model has seen."""
+    """The test split as training made it, or `whole_or_official`; in both cases without the posts that the model saw."""
     module.load()
-    labels.require(module.settings.problematic or (), module.task.labels, module.name, "problematic")
-    flags = module.task.flags if module.problematic else _infer_flags(module, model)
-    posts = module.posts
-    if not own_split:
-        posts["split"] = splits.TEST
-    module.sift(model.tokenizer.clean)
+    flags = problematic_flags(module, _meanings(model))
     if own_split:
-        splits.assign_splits(posts, model.training["seed"])
-        splits.drop(posts, posts["split"] != splits.TEST, "not in the test split")
-    splits.drop(posts, posts["key"].isin(model.seen), "seen in training")
+        family = [module]
+        while parent := family[-1].parent:
+            family.append(registry.create(parent, DatasetConfig(**model.training["datasets"][parent]), module.data_dir))
+            family[-1].load()
+        for member in family:
+            member.sift(model.tokenizer.clean)
+        assign_in_order(family, model.training["seed"])
+    else:
+        whole_or_official(module, model.tokenizer.clean)
+    splits.drop(module.posts, module.posts["split"] != splits.TEST, "not in the test split")
+    splits.drop(module.posts, module.posts["key"].isin(model.seen), "seen in training")
+    posts = remaining(module)
+    return posts.assign(problematic=np.array(flags)[posts["label"]])
+
+
+def whole_or_official(module: DatasetModule, clean: Cleaner) -> None:
+    """For a model that never trained on the dataset, every row is a test row, unless there is an official test."""
+    if not module.official_test:
+        module.posts["split"] = splits.TEST
+    splits.drop(module.posts, module.posts["split"] != splits.TEST, "not in the test split")
+    module.sift(clean)
+
+
+def remaining(module: DatasetModule) -> pd.DataFrame:
     if not len(rows := module.rows(splits.TEST)):
         reasons = ", ".join(f"{count} {reason}" for reason, count in module.summary()["dropped"].items())
         raise DataError(f"No row of '{module.name}' is left to evaluate: {reasons}.")
-    return posts.iloc[rows].assign(problematic=np.array(flags)[module.targets[rows]])
+    return module.posts.iloc[rows]
 
 
-def with_columns(settings: DatasetConfig, model: Model) -> DatasetConfig:
+def find_columns(settings: DatasetConfig, model: Model) -> DatasetConfig:
     """Columns that are not named may have a usual name, or one from the model's own training files."""
     trained = model.training["datasets"].values()
     text = settings.text or tuple(dict.fromkeys([*TEXT_COLUMNS, *(other["text"] or "text" for other in trained)]))
@@ -47,18 +66,26 @@ def with_columns(settings: DatasetConfig, model: Model) -> DatasetConfig:
     return replace(settings, text=table.names[0], label=table.names[1])
 
 
-def _infer_flags(module: DatasetModule, model: Model) -> list[bool]:
-    """Which labels are problematic, where the model's own datasets and plain yes and no leave no doubt."""
-    meanings = {label: {flag} for label, flag in YES_OR_NO.items()}
-    for task in model.heads.tasks:
-        flags = dict(zip(map(labels.fold, task.labels), task.flags, strict=True))
-        mapping = model.training["datasets"][task.name]["labels"] or {}
-        flags |= {labels.fold(old): flags[labels.fold(new)] for old, new in mapping.items() if new is not None}
-        for label, flag in flags.items():
-            meanings.setdefault(label, set()).add(flag)
+def problematic_flags(module: DatasetModule, known: Iterable[tuple[str, bool]]) -> list[bool]:
+    """Which labels are problematic: as the dataset says, or where known labels and plain yes and no leave no doubt."""
+    labels.require(module.settings.problematic or (), module.task.labels, module.name, "problematic")
+    if module.problematic or module.parent:
+        return module.task.flags
+    meanings: dict[str, set[bool]] = {}
+    for label, flag in [*YES_OR_NO.items(), *known]:
+        meanings.setdefault(labels.fold(label), set()).add(flag)
     found = [meanings.get(labels.fold(label), set()) for label in module.task.labels]
     if any(len(flags) != 1 for flags in found):
         raise DataError(
             f"Say which labels are problematic with --problematic. Found: {labels.listing(module.task.labels)}."
         )
     return [True in flags for flags in found]
+
+
+def _meanings(model: Model) -> Iterator[tuple[str, bool]]:
+    """The labels of the model's own datasets, as their files spell them."""
+    for task in model.heads.roots:
+        flags = dict(zip(map(labels.fold, task.labels), task.flags, strict=True))
+        mapping = model.training["datasets"][task.name]["labels"] or {}
+        flags |= {labels.fold(old): flags[labels.fold(new)] for old, new in mapping.items() if new is not None}
+        yield from flags.items()

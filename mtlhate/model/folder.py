@@ -20,7 +20,7 @@ from mtlhate.model.frozen import Ranges
 from mtlhate.model.heads import Heads, Logits
 from mtlhate.model.pretrained import load_model, quietly
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "detector.json"
 
 

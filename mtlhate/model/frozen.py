@@ -40,7 +40,7 @@ class FrozenEncoder:
                 encoder, lambda name, dense: Int8Product(dense, ranges[name], attention if "qkv" in name else dtype)
             )
         else:
-            self.encoder = _with_products(encoder, lambda _, dense: _float_product(dense, dtype))
+            self.encoder = _with_products(encoder, lambda _, dense: float_product(dense, dtype))
 
     @torch.inference_mode()
     def __call__(self, windows: Sequence[np.ndarray]) -> Tensor:
@@ -58,7 +58,7 @@ def measure_ranges(encoder: Encoder, windows: Sequence[np.ndarray]) -> Ranges:
     ranges: Ranges = {}
 
     def watched(name: str, dense: Dense) -> Step:
-        product = _float_product(dense, torch.float32)
+        product = float_product(dense, torch.float32)
 
         def step(inputs: Tensor) -> Tensor:
             sizes = inputs.abs().amax(0).cpu()
@@ -98,7 +98,7 @@ class Int8Product:
         return (torch.ops.aten.gelu_(outputs) if self.gelu else outputs).to(self.dtype)
 
 
-def _float_product(dense: Dense, dtype: torch.dtype) -> Step:
+def float_product(dense: Dense, dtype: torch.dtype) -> Step:
     weight, bias = (part if part is None else part.detach().to(dtype) for part in dense.weights())
     assert weight is not None
     if has_onednn(weight.device):  # GELU is fused, and on AMD's cores fp32 is twice as fast as through `F.linear`

@@ -38,6 +38,16 @@ class Heads(nn.ModuleDict):
             self["adapted"] = nn.Linear(inputs + sum(classes.values()), 2)
         self.tasks, self.layers, self.width = list(tasks), layers, width
 
+    @property
+    def roots(self) -> list[Task]:
+        """The tasks that have a say in verdicts."""
+        return [task for task in self.tasks if not task.parent]
+
+    def lineage(self, task: Task) -> list[Task]:
+        """From the task's root down to itself."""
+        parent = next((other for other in self.tasks if other.name == task.parent), None)
+        return [*self.lineage(parent), task] if parent else [task]
+
     def forward(self, vectors: Tensor) -> Logits:
         with torch.autocast(vectors.device.type, enabled=False):
             logits = {key: head(vectors) for key, head in self.items() if key != "adapted"}
@@ -50,7 +60,7 @@ class Heads(nn.ModuleDict):
         if verdict in BINARY_HEADS:
             return logits[verdict][:, 1] - logits[verdict][:, 0] + shift
         votes, chances = [], []
-        for task in self.tasks:
+        for task in self.roots:
             flags = logits[head_key(task)].new_tensor(task.flags)
             shifted = logits[head_key(task)] + shift * flags
             votes.append(flags[shifted.argmax(1)])
@@ -61,9 +71,10 @@ class Heads(nn.ModuleDict):
         return torch.logit(share, eps=1e-6)
 
     def probabilities(self, logits: Logits, windows: np.ndarray) -> list[np.ndarray]:
-        """For each dataset, its classes' probabilities in the window of each post that its head finds worst."""
-        chances = [logits[head_key(task)].softmax(1).cpu().numpy() for task in self.tasks]
-        return [p[worst(p @ task.flags, windows)] for p, task in zip(chances, self.tasks, strict=True)]
+        """For each dataset, its classes' probabilities in the window of each post that its root finds worst."""
+        chances = {task.name: logits[head_key(task)].softmax(1).cpu().numpy() for task in self.tasks}
+        chosen = {task.name: worst(chances[task.name] @ task.flags, windows) for task in self.roots}
+        return [chances[task.name][chosen[self.lineage(task)[0].name]] for task in self.tasks]
 
 
 def worst(risks: np.ndarray, windows: np.ndarray) -> np.ndarray:

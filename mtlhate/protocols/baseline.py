@@ -12,8 +12,10 @@ from sklearn.pipeline import make_pipeline
 from mtlhate.config import Config
 from mtlhate.data import registry
 from mtlhate.data.cleaning import CLEANINGS, Cleaner
-from mtlhate.data.dataset import DatasetModule, split_together
+from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.splits import TEST, TRAIN
+from mtlhate.data.together import split_together
+from mtlhate.evaluation.labelled import whole_or_official
 from mtlhate.evaluation.metrics import binary, classification
 
 
@@ -38,7 +40,10 @@ def tfidf(config: Config, left_out: Sequence[str]) -> dict[str, Any]:
         return figures
     train = pd.concat([table(dataset, dataset.rows(TRAIN)) for dataset in datasets])
     model = _fit(train["text"], train["problematic"])
-    whole = {d.name: table(d, np.flatnonzero((d.targets >= 0) & (d.posts["dropped"] != "empty"))) for d in excluded}
+    for dataset in excluded:
+        dataset.load()
+        whole_or_official(dataset, clean)
+    whole = {dataset.name: table(dataset, dataset.rows(TEST)) for dataset in excluded}
     return {
         name: binary(whole[name]["problematic"].to_numpy(), model.predict(whole[name]["text"]), 0.5)
         for name in left_out

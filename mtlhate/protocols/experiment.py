@@ -16,17 +16,17 @@ from mtlhate.config import ExperimentConfig, load_experiment
 from mtlhate.console import log
 from mtlhate.data import registry
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.errors import Interrupted, MtlhateError, OutputError, TrainingError
+from mtlhate.errors import ConfigError, Interrupted, MtlhateError, OutputError, TrainingError
 from mtlhate.files import remove, write_text
 from mtlhate.protocols import cost
-from mtlhate.protocols.designs import DESIGNS, Tables
-from mtlhate.protocols.runs import Run, Study
+from mtlhate.protocols.designs import DESIGNS, Design, Tables
+from mtlhate.protocols.runs import Run, Study, ZeroShotRun
 from mtlhate.training.trainer import check_trainer
 
 
 @dataclass
 class Results:
-    title: str
+    design: Design
     config: ExperimentConfig
     scores: pd.DataFrame  # a row for each model, target and seed
     tables: Tables
@@ -38,6 +38,8 @@ class Experiment:
         check_trainer(config)
         self.config, self.design = config, DESIGNS[config.experiment.protocol]
         datasets = registry.load_all(config.datasets | config.exclude, config.data_dir)
+        if config.experiment.protocol != "compare" and (lower := [d.name for d in datasets if d.parent]):
+            raise ConfigError(f"'{lower[0]}' refines another dataset, so it fits only the protocol 'compare'.")
         self.rows = {dataset.name: len(dataset.posts) for dataset in datasets}
         self.characters = sum(d.posts["text"].str.len().sum() for d in datasets) / sum(self.rows.values())
         study = Study(config, {dataset.name: _version(dataset) for dataset in datasets})
@@ -49,16 +51,21 @@ class Experiment:
 
     def plan(self) -> tuple[str, pd.DataFrame]:
         """A summary, and a row for each run."""
-        pace = cost.seconds_per_post(self.config, self.characters)
+        trainings = [run for run in self.runs if not isinstance(run, ZeroShotRun)]
         plan = pd.DataFrame(
             {
-                "posts to train on": [cost.training_posts(run.config, self.rows) for run in self.runs],
-                "trained": [(run.folder / "metrics.json").exists() for run in self.runs],
+                "posts to train on": [cost.training_posts(run.config, self.rows) for run in trainings],
+                "trained": [(run.folder / "metrics.json").exists() for run in trainings],
             },
-            pd.Index([run.folder.name for run in self.runs], name="run"),
+            pd.Index([run.folder.name for run in trainings], name="run"),
         )
-        minutes = plan["posts to train on"][~plan["trained"]].sum() * pace / 60
-        return f"{len(plan)} runs, {(~plan['trained']).sum()} to train: roughly {minutes:,.0f} device minutes", plan
+        due = [(run.config, posts) for run, (posts, done) in zip(trainings, plan.to_numpy(), strict=True) if not done]
+        configs = {config.model.encoder: config for config, _ in due}
+        paces = {encoder: cost.seconds_per_post(config, self.characters) for encoder, config in configs.items()}
+        minutes = sum(posts * paces[config.model.encoder] for config, posts in due) / 60
+        summary = f"{len(plan)} runs, {len(due)} to train: roughly {minutes:,.0f} device minutes"
+        others = len(self.runs) - len(trainings)
+        return summary + f", besides {others} zero-shot tests" * bool(others), plan
 
     def run(self) -> Results | None:
         """Use every GPU. None if another job is still at some run: the last job to finish gets the results."""
@@ -125,7 +132,7 @@ class Experiment:
         scores = pd.DataFrame(rows)
         order = {name: place for place, name in enumerate(self.config.datasets)}
         scores = scores.sort_values("target", key=lambda targets: targets.map(order), kind="stable")
-        return Results(self.design.title, self.config, scores, self.design.tables(scores), failures)
+        return Results(self.design, self.config, scores, self.design.tables(scores), failures)
 
 
 def _attempt(run: Run) -> None:

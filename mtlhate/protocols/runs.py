@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from mtlhate.config import Config, DatasetConfig, ExperimentConfig
+from mtlhate.config import Config, DatasetConfig, ExperimentConfig, ModelConfig, load_experiment
+from mtlhate.config.schema import ComparedModel
 from mtlhate.data import registry
 from mtlhate.evaluation.evaluate import evaluate_dataset
 from mtlhate.files import read_json, write_json
@@ -15,10 +16,12 @@ from mtlhate.protocols.baseline import tfidf
 from mtlhate.scoring.detector import Detector
 from mtlhate.training.run import train
 from mtlhate.training.run_folder import essentials
+from mtlhate.zeroshot.questions import LEVELS
+from mtlhate.zeroshot.run import judge
 
 # Stored runs are found by a digest of their settings. These count in it only where they are set, so that run folders
 # from before they existed keep their names.
-OPTIONAL = {"most_posts", "parent", "parent_label", "most_deviation", "least_confidence"}
+OPTIONAL = {"most_posts", "parent", "parent_labels", "most_deviation", "least_confidence"}
 
 
 @dataclass
@@ -31,6 +34,10 @@ class Run:
     @property
     def folder(self) -> Path:
         return Path(self.config.output)
+
+    @property
+    def device(self) -> str:
+        return "cpu" if self.config.trainer.get("accelerator") == "cpu" else "auto"
 
     def results(self) -> dict[str, Any] | None:
         """The training's metrics, with `unseen` and `tfidf` added; None until all are there."""
@@ -52,9 +59,7 @@ class Run:
         if not (self.folder / "metrics.json").exists():
             train(self.config)
         if missing := [name for name in self.unseen if not self._unseen_file(name).exists()]:
-            detector = Detector.load(
-                self.folder, device="cpu" if self.config.trainer.get("accelerator") == "cpu" else "auto"
-            )
+            detector = Detector.load(self.folder, device=self.device)
             for name in missing:
                 dataset = registry.create(name, self.unseen[name], Path(self.config.data_dir))
                 write_json(self._unseen_file(name), evaluate_dataset(detector, dataset))
@@ -69,6 +74,25 @@ class Run:
     @property
     def _tfidf_file(self) -> Path:
         return self.folder / "tfidf.json"
+
+
+@dataclass
+class ZeroShotRun(Run):
+    """A model on the config's one dataset, without training."""
+
+    precision: str = "auto"
+
+    def results(self) -> dict[str, Any] | None:
+        return read_json(self._file) if self._file.exists() else None
+
+    def carry_out(self) -> None:
+        ((name, settings),) = self.config.datasets.items()
+        dataset = registry.create(name, settings, Path(self.config.data_dir))
+        write_json(self._file, judge(self.config.model.encoder, dataset, device=self.device, precision=self.precision))
+
+    @property
+    def _file(self) -> Path:
+        return self.folder / "zeroshot.json"
 
 
 @dataclass
@@ -94,9 +118,10 @@ class Study:
         unseen: Sequence[str] = (),
         target: str = "",
         with_tfidf: bool = False,
+        overrides: Sequence[str] = (),
     ) -> Run:
         """A run on some of the datasets. `left_out` and `unseen` are scored; a `target` chooses the checkpoint."""
-        base = self.config
+        base = load_experiment(asdict(self.config), overrides) if overrides else self.config
         datasets = {name: base.datasets[name] for name in sorted(trained)}
         chooses = target and len(datasets) > 1 and base.experiment.select_on_target
         config = replace(
@@ -108,12 +133,30 @@ class Study:
             trainer=base.trainer | {"devices": 1},
             wandb=replace(base.wandb, group=base.wandb.group or Path(base.output).name),
         )
-        identity = [_as_named(essentials(asdict(config))), {name: self.versions[name] for name in datasets | config.exclude}]
-        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
+        identity = [
+            _as_named(essentials(asdict(config))),
+            {name: self.versions[name] for name in datasets | config.exclude},
+        ]
         about = "+".join(datasets) if len(datasets) < 3 else f"{len(datasets)}-datasets"
         name = f"without-{left_out[0]}" if left_out else about
-        config.output = str(Path(base.experiment.runs).expanduser() / f"{name}-seed{seed}-{digest}")
+        config.output = self._folder(f"{name}-seed{seed}", identity)
         return Run(config, self.versions, {name: base.datasets[name] for name in [*left_out, *unseen]}, with_tfidf)
+
+    def zero_shot(self, entry: ComparedModel, target: str) -> ZeroShotRun:
+        base = self.config
+        identity = [entry.model, entry.precision, self.versions[target], *map(asdict, LEVELS.values())]
+        config = Config(
+            self._folder(f"zero-shot-{Path(entry.model).name}-{target}", identity),
+            data_dir=base.data_dir,
+            model=ModelConfig(entry.model),
+            datasets={target: base.datasets[target]},
+            trainer=base.trainer,
+        )
+        return ZeroShotRun(config, self.versions, precision=entry.precision)
+
+    def _folder(self, name: str, identity: Any) -> str:
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
+        return str(Path(self.config.experiment.runs).expanduser() / f"{name}-{digest}")
 
 
 def _as_named(settings: Any) -> Any:

@@ -23,7 +23,7 @@ def _canvas(targets: list[str] | None) -> tuple[Figure, Axes]:
     axes.set_axisbelow(True)
     axes.grid(axis="y", color="0.9")
     if targets:
-        axes.set_xticks(range(len(targets)), targets)
+        axes.set_xticks(range(len(targets)), [target.replace("2020_", "2020\n") for target in targets])
     return figure, axes
 
 
@@ -36,8 +36,8 @@ def bars(scores: pd.DataFrame) -> Figure:
         values = scores[scores["model"] == model].groupby("target")["macro_f1"].agg(["mean", "std"]).reindex(targets)
         places = np.arange(len(targets)) - 0.4 + width * (index + 0.5)
         colour = "0.65" if model == TFIDF else COLOURS[index % len(COLOURS)]
-        axes.bar(places, values["mean"], width, yerr=values["std"], label=model, color=colour)
-    figure.legend(loc="outside upper center", ncols=len(models), frameon=False)
+        axes.bar(places, values["mean"], width, yerr=values["std"], label=plain(model), color=colour)
+    figure.legend(loc="outside upper center", ncols=min(len(models), 4), frameon=False)
     return figure
 
 

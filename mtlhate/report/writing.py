@@ -34,12 +34,13 @@ def write_report(results: Results, folder: Path) -> Path:
         style = style.format_index(escape="latex", axis=0).format_index(escape="latex", axis=1)
         write_text(folder / f"{name}.tex", style.to_latex(hrules=True, caption=title.replace("%", r"\%")))
     shown = {"targeted": MULTI, "scaling": f"+{len(config.datasets) - 1}"}.get(config.experiment.protocol)
-    matrices = scores[scores["model"] == (shown or config.model.verdicts[0])]
+    shown = shown or next((name for name in scores["model"] if name in config.model.verdicts), scores["model"].iloc[0])
+    matrices = scores[scores["model"] == shown]
     template = jinja2.Environment(loader=jinja2.PackageLoader("mtlhate.report", ""), autoescape=True)
     page = template.get_template("experiment.html").render(
         results=results,
         plot=_embedded(PLOTS.get(config.experiment.protocol, plots.bars)(scores)),
-        confusion_model=shown or config.model.verdicts[0],
+        confusion_model=shown,
         confusions=_embedded(plots.confusions(matrices)) if len(matrices) else None,
         settings=yaml.safe_dump(
             essentials(asdict(config)), sort_keys=False, default_flow_style=None, allow_unicode=True

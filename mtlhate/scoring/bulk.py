@@ -14,7 +14,7 @@ from filelock import BaseFileLock
 from mtlhate.console import log, progress
 from mtlhate.data.tables import Table, check_fit, check_output, texts, write_table
 from mtlhate.errors import OutputError
-from mtlhate.scoring.detector import CHUNK, Columns, Detector, Prepared
+from mtlhate.scoring.detector import CHUNK, Columns, Detector, Prepared, warn_of_unreadable
 from mtlhate.scoring.parts import Parts
 
 TEXT_COLUMNS = ("text", "tweet", "post", "comment", "comment_text", "body", "content", "message", "sentence")
@@ -70,7 +70,7 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 
 
 def _score_parts(detector: Detector, table: Table, parts: Parts, heads: bool, wait: bool) -> int:
-    rows = 0
+    rows = unreadable = 0
 
     def claimed(advance: Callable[[int], None]) -> Iterator[tuple[int, pa.Table, Prepared, BaseFileLock]]:
         nonlocal rows
@@ -85,9 +85,11 @@ def _score_parts(detector: Detector, table: Table, parts: Parts, heads: bool, wa
     with progress() as bars, ExitStack() as locks:
         bar = bars.add_task(f"Scoring {table.path.name}", total=None)
         for index, chunk, posts, lock in _one_ahead(claimed(lambda count: bars.advance(bar, count))):
-            parts.put(index, _with_columns(chunk, detector.score(posts, heads), announce=index == 0))
+            parts.put(index, with_columns(chunk, detector.score(posts, heads), announce=index == 0))
             lock.release()
+            unreadable += int(posts.unreadable.sum())
             bars.advance(bar, len(chunk))
+    warn_of_unreadable(unreadable)
     return rows
 
 
@@ -100,7 +102,7 @@ def _one_ahead(items: Iterator[T]) -> Iterator[T]:
             yield item
 
 
-def _with_columns(chunk: pa.Table, columns: Columns, announce: bool) -> pa.Table:
+def with_columns(chunk: pa.Table, columns: Columns, announce: bool) -> pa.Table:
     """An input column with the name of one of ours is kept under another name."""
     names = chunk.column_names
     for place, name in enumerate(names):

@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from mtlhate.console import progress
+from mtlhate.console import log, progress
 from mtlhate.data.cleaning import refuse_overlong
 from mtlhate.errors import ConfigError, DataError, suggest
 from mtlhate.model.folder import Model
 from mtlhate.model.frozen import FrozenEncoder, precisions
 from mtlhate.model.hardware import pick_device
 from mtlhate.model.heads import Logits, worst
+from mtlhate.scoring.paths import head_columns
 
 CHUNK = 8192
 LONG_JOB = 2000  # posts, from which a progress bar shows
@@ -32,6 +33,7 @@ class Prepared:
     windows: list[np.ndarray]
     counts: np.ndarray  # of windows, for each distinct post
     places: np.ndarray  # of each post among the distinct ones; -1 for an empty post
+    unreadable: np.ndarray  # for each post
 
 
 class Detector:
@@ -68,8 +70,11 @@ class Detector:
         """A post is problematic from this `problematic_score` on."""
         return self.model.verdicts[self.verdict].threshold
 
-    def predict(self, texts: Iterable[str | None] | str, *, heads: bool = False) -> pd.DataFrame:
-        """One row a text, in order. `heads` adds every verdict's score, and each dataset's label and probabilities."""
+    def predict(self, texts: Iterable[str | None] | str, *, heads: bool = False, paths: bool = True) -> pd.DataFrame:
+        """One row a text, in order. `heads` adds every verdict's score, and each dataset's label and probabilities.
+
+        In a hierarchy those form a consistent path; without `paths`, each head answers for every post.
+        """
         if isinstance(texts, pd.DataFrame | dict):
             raise DataError("predict takes the texts themselves, such as table['text'], not a whole table.")
         remaining = iter([texts] if isinstance(texts, str) else texts)
@@ -77,19 +82,18 @@ class Detector:
         with progress(shown=length_hint(texts, LONG_JOB) >= LONG_JOB and not isinstance(texts, str)) as bars:
             bar = bars.add_task("Scoring", total=length_hint(texts) or None)
             while (chunk := list(islice(remaining, CHUNK))) or not parts:
-                parts.append(self.score(self.prepare(chunk, first_row=len(parts) * CHUNK), heads))
+                parts.append(self.score(self.prepare(chunk, first_row=len(parts) * CHUNK), heads, paths))
                 bars.advance(bar, len(chunk))
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        warn_of_unreadable(int(columns["unreadable"].sum()))
         return pd.DataFrame(columns, index=texts.index if isinstance(texts, pd.Series) else None, copy=False)
 
     def prepare(self, texts: list[Any], first_row: int = 0) -> Prepared:
         """The part of `predict` that needs no model, so that it can run ahead of `score`."""
         tokenizer = self.model.tokenizer
         distinct: dict[str, int] = {}
-        places = [
-            distinct.setdefault(tokenizer.clean(_as_text(text, row)), len(distinct))
-            for row, text in enumerate(texts, first_row + 1)
-        ]
+        texts = [as_text(text, row) for row, text in enumerate(texts, first_row + 1)]
+        places = [distinct.setdefault(tokenizer.clean(text), len(distinct)) for text in texts]
         ids, offsets = tokenizer.encode(list(distinct))
         filled = np.diff(offsets) > 0
         posts = [tokenizer.windows(ids[offsets[post] : offsets[post + 1]]) for post in np.flatnonzero(filled)]
@@ -97,11 +101,12 @@ class Detector:
             [window for post in posts for window in post],
             np.array([len(post) for post in posts], np.int64),
             np.where(filled, np.cumsum(filled) - 1, -1)[places],
+            np.fromiter(map(tokenizer.alphabet.cannot_read, texts), bool, len(texts)),
         )
 
-    def score(self, posts: Prepared, heads: bool = False) -> Columns:
-        def spread(values: np.ndarray, empty: Any) -> np.ndarray:
-            return np.append(values, empty)[posts.places]
+    def score(self, posts: Prepared, heads: bool = False, paths: bool = True) -> Columns:
+        def spread(values: np.ndarray, empty: float) -> np.ndarray:
+            return np.concatenate([values, np.full((1, *values.shape[1:]), empty)])[posts.places]
 
         logits = self.logits(posts.windows)
 
@@ -110,15 +115,12 @@ class Detector:
             return spread(scores[worst(scores, posts.counts)], 0.0)
 
         scores = post_scores(self.verdict)
-        columns = {"problematic": (scores >= self.threshold) & (posts.places >= 0), "problematic_score": scores}
+        flagged = (scores >= self.threshold) & (posts.places >= 0)
+        columns = {"problematic": flagged, "problematic_score": scores, "unreadable": posts.unreadable}
         if heads:
             columns |= {f"{verdict}_score": post_scores(verdict) for verdict in self.model.verdicts}
-            probabilities = self.model.heads.probabilities(logits, posts.counts)
-            for task, chances in zip(self.model.heads.tasks, probabilities, strict=True):
-                columns[f"{task.name}_label"] = spread(np.array(task.labels, object)[chances.argmax(1)], None)
-                columns |= {
-                    f"{task.name}_p_{label}": spread(p, np.nan) for label, p in zip(task.labels, chances.T, strict=True)
-                }
+            chances = [spread(p, np.nan) for p in self.model.heads.probabilities(logits, posts.counts)]
+            columns |= head_columns(self.model.heads, chances, flagged if paths else None)
         return columns
 
     @torch.inference_mode()
@@ -140,7 +142,16 @@ class Detector:
         return FrozenEncoder(self.model.encoder, self._finer)
 
 
-def _as_text(text: Any, row: int) -> str:
+def warn_of_unreadable(count: int) -> None:
+    if count:
+        log.warning(
+            "This model cannot read the script of %s posts, so its verdicts on them mean nothing. They are marked as "
+            "'unreadable', and need a multilingual model.",
+            f"{count:,}",
+        )
+
+
+def as_text(text: Any, row: int) -> str:
     if isinstance(text, str):
         refuse_overlong(len(text), f"Post {row}")
         return text.encode(errors="replace").decode()  # half an emoji, as left by cutting a post short

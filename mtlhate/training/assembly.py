@@ -8,8 +8,8 @@ import torch
 from mtlhate.config import Config
 from mtlhate.data import registry
 from mtlhate.data.combined import CombinedData
-from mtlhate.data.dataset import split_together
 from mtlhate.data.splits import sample_training
+from mtlhate.data.together import link, split_together
 from mtlhate.errors import ConfigError
 from mtlhate.model.encoder import Encoder
 from mtlhate.model.heads import Heads
@@ -24,8 +24,10 @@ def build(config: Config) -> tuple[MultiTaskModule, CombinedData]:
     """Also fills in the config's automatic settings."""
     torch.manual_seed(config.seed)
     datasets, excluded = (registry.load_all(part, config.data_dir) for part in (config.datasets, config.exclude))
-    if suites := [dataset.name for dataset in datasets if dataset.test_only]:
-        raise ConfigError(f"'{suites[0]}' is a test suite, and is never trained on. List it under 'exclude' instead.")
+    if suite := next((dataset for dataset in datasets if dataset.test_only), None):
+        remedy = suite.instructions or "List it under 'exclude' instead."
+        raise ConfigError(f"'{suite.name}' is a test suite, with no posts to train on. {remedy}")
+    link(datasets)
     encoder, tokenizer = load_pretrained(config.model)
     for dataset in [*datasets, *excluded]:
         dataset.tokenize(tokenizer, Path(config.cache_dir).expanduser())

@@ -20,6 +20,7 @@ class Embedded:
     labels: np.ndarray
     rows: np.ndarray
     problematic: np.ndarray
+    judged: np.ndarray  # whether its dataset has a say in verdicts
 
     def first_windows(self) -> Tensor:
         return self.vectors[np.cumsum(self.windows) - self.windows]
@@ -47,4 +48,5 @@ def embed(encode: FrozenEncoder, data: CombinedData, split: int, title: str) -> 
     vectors = torch.cat([vectors for vectors, _ in pieces])[np.lexsort(np.repeat([rows, tasks], windows, axis=1))]
     flags = [module.task.flags for module in data.modules]
     problematic = np.array([flags[task][label] for task, label in zip(tasks, labels, strict=True)])
-    return Embedded(vectors, *(values[order] for values in (windows, tasks, labels, rows, problematic)))
+    judged = np.array([not module.task.parent for module in data.modules])[tasks]
+    return Embedded(vectors, *(values[order] for values in (windows, tasks, labels, rows, problematic, judged)))

@@ -44,9 +44,8 @@ def finish(module: MultiTaskModule, data: CombinedData, config: Config) -> Outco
         fit_nch(heads["nch"], train, validation, config)
     heads.requires_grad_(False)
 
-    chosen = np.isin(
-        validation.tasks, [list(config.datasets).index(name) for name in config.training.select_on or config.datasets]
-    )
+    selected = [task for task in heads.tasks if task.name in (config.training.select_on or config.datasets)]
+    chosen = np.isin(validation.tasks, [heads.tasks.index(heads.lineage(task)[0]) for task in selected])
     verdicts = {
         name: calibrate(
             _log_odds(heads, validation, name).numpy()[chosen],
@@ -102,6 +101,7 @@ def _figures(model: Model, posts: Embedded) -> dict[str, Any]:
         figures[task.name]["verdicts"] = {
             name: binary(posts.problematic[own], scores[name][own], verdict.threshold)
             for name, verdict in model.verdicts.items()
+            if not task.parent
         }
     return figures
 
@@ -110,7 +110,8 @@ def _worst_errors(model: Model, posts: Embedded, data: CombinedData, count: int)
     name, verdict = next(iter(model.verdicts.items()))
     scores = verdict.score(_log_odds(model.heads, posts, name)).numpy()
     rows = []
-    for post in worst_errors(posts.problematic, scores, verdict.threshold, count):
+    judged = np.flatnonzero(posts.judged)
+    for post in judged[worst_errors(posts.problematic[judged], scores[judged], verdict.threshold, count)]:
         dataset = data.modules[posts.tasks[post]]
         text, label = dataset.posts["text"][posts.rows[post]], dataset.task.labels[posts.labels[post]]
         rows.append((dataset.name, text, label, scores[post]))

@@ -44,7 +44,7 @@ class MultiTaskModule(LightningModule):
         for part in parts:
             with self.exchanging_gradients(part is parts[-1]):
                 vectors = self.encode(posts[part] or [np.zeros(1, np.int32)])[: len(posts[part])]
-                loss, by_dataset = self.objective(self.heads(vectors), batch.tasks[part], batch.labels[part])
+                loss, by_dataset = self.objective(self.heads(vectors), batch.tasks[part], batch.shares[part])
                 self.manual_backward(loss * self.trainer.world_size)  # DDP averages over the ranks
             losses += by_dataset
         optimizer: Any = self.optimizers()

@@ -18,7 +18,7 @@ def fit_nch(head: nn.Module, train: Embedded, validation: Embedded, config: Conf
     """Keeps the epoch with the best macro-F1 on the validation posts. Test posts play no part."""
     settings, random = config.training, np.random.default_rng(config.seed)
     vectors, targets = train.first_windows(), train.problematic.astype(np.int64)
-    rows = np.arange(len(targets))
+    rows, judged = np.flatnonzero(train.judged), validation.judged
     if settings.oversample:
         rows = oversampled(rows, targets, random)
     weights = torch.from_numpy(class_weights(np.bincount(targets[rows]), settings.class_balance)).float()
@@ -32,6 +32,7 @@ def fit_nch(head: nn.Module, train: Embedded, validation: Embedded, config: Conf
             optimizer.step()
             optimizer.zero_grad()
         with torch.no_grad():
-            chances = head(validation.first_windows()).softmax(1)[:, 1].numpy()
-        epochs.append((binary(validation.problematic, chances, 0.5)["macro_f1"], copy.deepcopy(head.state_dict())))
+            chances = head(validation.first_windows()[judged]).softmax(1)[:, 1].numpy()
+        quality = binary(validation.problematic[judged], chances, 0.5)["macro_f1"]
+        epochs.append((quality, copy.deepcopy(head.state_dict())))
     head.load_state_dict(max(epochs, key=lambda epoch: epoch[0])[1])

@@ -2,13 +2,12 @@
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mtlhate.config import TrainingConfig
 from mtlhate.data.combined import CombinedData
 from mtlhate.model.heads import Logits, head_key
-from mtlhate.model.packing import to_device
+from mtlhate.model.packing import MASKED, to_device
 
 
 def class_weights(counts: np.ndarray, balance: float) -> np.ndarray:
@@ -18,7 +17,7 @@ def class_weights(counts: np.ndarray, balance: float) -> np.ndarray:
 
 
 class Objective(nn.Module):
-    """A row's weight depends on its class alone, so the loss of a step is the same however its rows are shared out."""
+    """A row's weight depends on its label alone, so the loss of a step is the same however its rows are shared out."""
 
     owners: Tensor
     flags: Tensor
@@ -34,27 +33,23 @@ class Objective(nn.Module):
             counts = np.bincount(module.targets[rows], minlength=len(module.task.labels))
             sides = np.array(module.task.flags, int)
             own = class_weights(counts, settings.class_balance)
-            joint = class_weights(np.bincount(sides, counts), settings.class_balance)[sides]
+            joint = class_weights(np.bincount(sides, counts), settings.class_balance)[sides] * (not module.task.parent)
             rows_a_step = sizes[index] / data.schedule.steps
             weights.append(
                 np.stack([own, joint], 1) * module.settings.weight * shares[index] / shares.mean() / rows_a_step
             )
             owners += [index] * len(counts)
             flags += sides.tolist()
-        self.offsets = np.searchsorted(owners, np.arange(len(sizes)))
         self.register_buffer("owners", torch.tensor(owners), persistent=False)
         self.register_buffer("flags", torch.tensor(flags), persistent=False)
         self.register_buffer("weights", torch.from_numpy(np.concatenate(weights)).float(), persistent=False)
 
-    def forward(self, logits: Logits, tasks: np.ndarray, labels: np.ndarray) -> tuple[Tensor, Tensor]:
+    def forward(self, logits: Logits, tasks: np.ndarray, shares: np.ndarray) -> tuple[Tensor, Tensor]:
         """The loss of these rows, and for the log each dataset's unweighted sum."""
-        classes = to_device(self.offsets[tasks] + labels, self.owners.device)
-        owners, weights = self.owners[classes], self.weights[classes]
+        owners, targets = (to_device(values, self.owners.device) for values in (tasks, shares))
         side_by_side = torch.cat([logits[key] for key in self.keys], 1)
-        own = F.cross_entropy(
-            side_by_side.masked_fill(self.owners != owners[:, None], -torch.inf), classes, reduction="none"
-        )
-        loss = own * weights[:, 0]
+        own = -targets * side_by_side.masked_fill(self.owners != owners[:, None], MASKED).log_softmax(1)
+        loss = own * self.weights[:, 0]
         if "joint" in logits:
-            loss = loss + F.cross_entropy(logits["joint"], self.flags[classes], reduction="none") * weights[:, 1]
-        return loss.sum(), own.new_zeros(len(self.keys)).index_add_(0, owners, own.detach())
+            loss = loss - targets * logits["joint"].log_softmax(1)[:, self.flags] * self.weights[:, 1]
+        return loss.sum(), own.new_zeros(len(self.keys)).index_add_(0, owners, own.detach().sum(1))

@@ -87,6 +87,9 @@ def _announce(data: CombinedData, resume: Path | None) -> None:
         log.info("%s: %s; dropped: %s", dataset.name, sizes, dropped or "none")
         if long := int((dataset.tokens.lengths[dataset.rows(TRAIN)] > data.tokenizer.room).sum()):
             log.info("%s: %d long posts train on their first %d tokens", dataset.name, long, data.tokenizer.window)
+        sample = dataset.posts["text"].iloc[:: len(dataset.posts) // 200 + 1]
+        if sample.map(data.tokenizer.alphabet.cannot_read).mean() > 0.5:
+            log.warning("%s is in a script that this encoder cannot read. Choose a multilingual one.", dataset.name)
     log.info(f"Resuming from {resume}" if resume else f"Training, {data.schedule.steps:,} steps an epoch")
 
 

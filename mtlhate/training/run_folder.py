@@ -14,7 +14,7 @@ from mtlhate.config import Config, load_config, sweep_trial
 from mtlhate.errors import OutputError, TrainingError
 from mtlhate.files import UNFINISHED, read_json, remove, write_json, write_text
 
-FORMAT = 1
+FORMAT = 2
 
 # These say where and how a run is carried out, not what it learns.
 FREE = (

@@ -73,7 +73,7 @@ def test_other_formats_and_heads(run, posts, tmp_path, suffix, reader):
 def test_a_file_without_rows_gives_its_header(run, tmp_path):
     (tmp_path / "none.csv").write_text("id,text\n")
     cli("predict", run, tmp_path / "none.csv", "-o", tmp_path / "out.csv").ok()
-    assert list(read(tmp_path / "out.csv")) == ["id", "text", "problematic", "problematic_score"]
+    assert list(read(tmp_path / "out.csv")) == ["id", "text", "problematic", "problematic_score", "unreadable"]
 
 
 def test_a_column_with_our_name_is_kept_under_another(run, tmp_path):

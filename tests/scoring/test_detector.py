@@ -33,7 +33,7 @@ def detector(run):
 def test_each_verdict_flags_what_it_learned(run, verdict):
     detector = Detector.load(run, verdict=verdict)
     scored = detector.predict(FORUM["post"])
-    assert dict(scored.dtypes) == {"problematic": bool, "problematic_score": float}
+    assert dict(scored.dtypes) == {"problematic": bool, "problematic_score": float, "unreadable": bool}
     assert scored["problematic_score"].between(0, 1).all()
     assert (scored["problematic"] == (scored["problematic_score"] >= detector.threshold)).all()
     assert (scored["problematic"] == (FORUM["label"] == "hate")).mean() > 0.9

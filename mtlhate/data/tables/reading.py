@@ -1,7 +1,10 @@
 """One way to read a table, whatever its format."""
 
+import mmap
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -15,12 +18,13 @@ from mtlhate.data.tables.parquet import ParquetSource
 from mtlhate.data.tables.records import JsonSource
 from mtlhate.data.tables.text import TextFile
 from mtlhate.data.tables.workbook import WorkbookSource
-from mtlhate.errors import DataError
+from mtlhate.errors import DataError, OutputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 CHUNK_ROWS = 10_000
+SPOOL_BYTES = 32 << 20
 
 
 class Source(Protocol):
@@ -53,19 +57,36 @@ class Table:
 def read_columns(
     path: Path, columns: Mapping[str, Column], *, encoding: str = "utf-8", quoted: bool = True
 ) -> "pd.DataFrame":
-    """The wanted columns as strings, named by the mapping's keys."""
+    """The wanted columns as strings, named by the mapping's keys. Those of a large file stay on disk."""
     import pandas as pd
 
     table = Table(path, list(columns.values()), encoding=encoding, quoted=quoted)
-    parts: dict[str, list[pa.Array]] = {key: [] for key in columns}
-    for chunk in table.batches(CHUNK_ROWS, wanted_only=True):
-        for key, name in zip(columns, table.names, strict=True):
+
+    def chunks() -> Iterator[pa.Table]:
+        for chunk in table.batches(CHUNK_ROWS, wanted_only=True):
             try:
-                parts[key] += _strings(chunk, name).chunks
+                yield pa.table([_strings(chunk, name) for name in table.names], names=list(columns))
             except DataError as error:
                 raise DataError(f"{path}: {error}") from None
-    strings = {key: pa.chunked_array(arrays, pa.large_string()) for key, arrays in parts.items()}
-    return pd.DataFrame({key: pd.arrays.ArrowStringArray(column) for key, column in strings.items()}, copy=False)
+
+    whole = _spooled(chunks()) if path.stat().st_size > SPOOL_BYTES else pa.concat_tables(chunks())
+    return pd.DataFrame({key: pd.arrays.ArrowStringArray(whole[key]) for key in columns}, copy=False)
+
+
+def _spooled(chunks: Iterator[pa.Table]) -> pa.Table:
+    """Memory-mapped from a temporary file that has no name, and so goes with the process."""
+    first = next(chunks)
+    try:
+        with tempfile.TemporaryFile() as file:
+            with pa.ipc.new_stream(file, first.schema) as writer:
+                for chunk in chain([first], chunks):
+                    writer.write_table(chunk)
+            file.flush()
+            return pa.ipc.open_stream(pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))).read_all()
+    except OSError as error:
+        raise OutputError(
+            f"Cannot write a temporary file: {error.strerror}. Set TMPDIR to a folder with room."
+        ) from error
 
 
 def _strings(chunk: pa.Table, name: str) -> pa.ChunkedArray:

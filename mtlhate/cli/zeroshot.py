@@ -1,0 +1,55 @@
+"""mtlhate zeroshot"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mtlhate.cli import options
+from mtlhate.cli.output import print_classes, print_json, print_table
+
+PRESETS = "falcon, redpajama, mpt, llama2, t0, flan-t5, hatebert or fbert"
+
+
+def zeroshot(
+    model: Annotated[str, Argument(metavar="LLM", help=f"A hub id, a folder, or {PRESETS}.")],
+    dataset: Annotated[str, Argument(metavar="DATASET|FILE", help="A dataset's name, or a file of posts.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="Label the file's rows, and write them here.")] = None,
+    prompt: Annotated[str | None, Option(help="a, b, c, or a YAML file. Default: the dataset's level.")] = None,
+    data_dir: options.DataDir = None,
+    as_json: options.AsJson = False,
+    text_column: options.TextColumn = None,
+    label_column: options.LabelColumn = None,
+    problematic: options.Problematic = None,
+    batch_size: Annotated[int | None, Option(min=1, help="Posts at once. Default: by their length.")] = None,
+    precision: Annotated[str, Option(help="fp32, bf16, or auto: bf16 on a GPU, else fp32.")] = "auto",
+    device: options.Device = "auto",
+    trust_remote_code: Annotated[bool, Option("--trust-remote-code", help="Run code that the model brings.")] = False,
+    encoding: options.Encoding = "utf-8",
+    quoted: options.Quoted = True,
+) -> None:
+    """Measure a model without training: a language model by prompt, an encoder by label embedding."""
+    from mtlhate import zero_shot
+
+    figures = zero_shot(
+        model,
+        dataset,
+        output=output,
+        prompt=prompt,
+        data_dir=data_dir,
+        text_column=text_column,
+        label_column=label_column,
+        problematic=problematic or (),
+        encoding=encoding,
+        quoted=quoted,
+        batch_size=batch_size,
+        device=device,
+        precision=precision,
+        trust_remote_code=trust_remote_code,
+    )
+    if as_json:
+        print_json(figures)
+    elif output:
+        print_table(f"Wrote {output}", ["label", "posts"], figures["labels"].items())
+    else:
+        print_classes(f"{figures['dataset']}: {model}, by {figures['method']}", figures)

@@ -1,0 +1,76 @@
+"""Language models from the hub or a folder, made ready for inference."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from torch import nn
+
+from mtlhate.errors import ConfigError, ModelError
+from mtlhate.model.blocks import Dense
+from mtlhate.model.frozen import float_product
+from mtlhate.model.hardware import has_bf16, has_onednn, keep_freed_memory, pick_device
+from mtlhate.model.pretrained import quietly
+
+PRESETS = {
+    "falcon": "tiiuae/falcon-7b-instruct",
+    "redpajama": "togethercomputer/RedPajama-INCITE-7B-Instruct",
+    "mpt": "mosaicml/mpt-7b-instruct",
+    "llama2": "meta-llama/Llama-2-7b-chat-hf",
+    "t0": "bigscience/T0_3B",
+    "flan-t5": "google/flan-t5-large",
+    "hatebert": "GroNLP/hateBERT",
+    "fbert": "diptanu/fBERT",
+}
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+PLAIN_LAYERS = ("bert", "roberta", "xlm-roberta", "t5", "mt5", "llama", "mistral", "qwen2", "gpt_neox")
+
+
+def is_encoder(config: Any) -> bool:
+    masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+    return masked and not config.is_encoder_decoder and not getattr(config, "is_decoder", False)
+
+
+def load(name: str, device: str, precision: str, trust_remote_code: bool) -> tuple[Any, Any]:
+    """The model and its tokenizer."""
+    target = pick_device(device)
+    if precision == "auto":
+        precision = "bf16" if target.type == "cuda" and has_bf16(target) else "fp32"
+    if precision not in DTYPES:
+        raise ConfigError(f"The precision cannot be '{precision}'. Choose from: auto, {', '.join(DTYPES)}.")
+    folder = Path(name).expanduser()
+    source = str(folder) if (folder / "config.json").exists() else PRESETS.get(name.lower(), name)
+    trust = {"trust_remote_code": trust_remote_code}
+    try:
+        with quietly():
+            config = transformers.AutoConfig.from_pretrained(source, **trust)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(source, **trust)
+            kind = "ForSeq2SeqLM" if config.is_encoder_decoder else "" if is_encoder(config) else "ForCausalLM"
+            model, report = getattr(transformers, f"AutoModel{kind}").from_pretrained(
+                source, dtype=DTYPES[precision], use_kernels=False, output_loading_info=True, **trust
+            )
+            words = tokenizer.backend_tokenizer.get_vocab_size() - len(tokenizer.all_special_ids)
+    except Exception as error:  # the hub's client has error types of its own for every cause
+        cause = str(error).strip().splitlines()[0]
+        if "trust_remote_code" in str(error):
+            cause = "it brings its own code. Read that, and pass --trust-remote-code to run it."
+        raise ModelError(f"Cannot load the model '{source}': {cause}") from error
+    if words <= 0:
+        raise ModelError(f"The model '{source}' comes without its tokenizer's vocabulary.")
+    if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
+        raise ModelError(f"The model '{source}' lacks {len(missing)} of its weights, such as {min(missing)}.")
+    return _streamlined(model.requires_grad_(False).to(target)), tokenizer
+
+
+def _streamlined(model: Any) -> Any:
+    """The same mathematics in fused kernels, for families that only ever call their layers."""
+    keep_freed_memory()
+    for module in model.modules() if model.config.model_type in PLAIN_LAYERS else ():
+        if type(module).__name__ == "NewGELUActivation":
+            module.forward = nn.GELU("tanh").forward
+        elif type(module) is nn.Linear and has_onednn(model.device):
+            if module.weight.dtype == torch.float32 or has_bf16(model.device):
+                module.forward = float_product(Dense(module), module.weight.dtype)  # type: ignore[assignment]
+                module.weight = nn.Parameter(module.weight.new_empty(0), requires_grad=False)
+    return model

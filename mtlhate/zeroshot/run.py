@@ -1,0 +1,108 @@
+"""A zero-shot model against a dataset, or over a file of posts."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from mtlhate.config import DatasetConfig
+from mtlhate.config.schema import default_data_dir
+from mtlhate.data import labels, registry
+from mtlhate.data.dataset import DatasetModule
+from mtlhate.data.tables import Table, check_output, read_columns, write_table
+from mtlhate.errors import ConfigError, DataError
+from mtlhate.evaluation.labelled import problematic_flags, remaining, whole_or_official
+from mtlhate.evaluation.metrics import binary, classification
+from mtlhate.scoring.bulk import TEXT_COLUMNS, with_columns
+from mtlhate.scoring.detector import CHUNK
+from mtlhate.zeroshot import questions
+from mtlhate.zeroshot.classifier import CLEAN, ZeroShot
+
+
+def zero_shot(
+    model: str | Path,
+    dataset: str | Path,
+    *,
+    output: str | Path | None = None,
+    prompt: str | Path | None = None,
+    data_dir: str | Path | None = None,
+    text_column: str | None = None,
+    label_column: str | None = None,
+    problematic: Sequence[str] = (),
+    encoding: str = "utf-8",
+    quoted: bool = True,
+    batch_size: int | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    trust_remote_code: bool = False,
+) -> dict[str, Any]:
+    """Figures on a dataset's name or a labelled file. With `output`, label every row of a file instead."""
+    name, settings = str(dataset), DatasetConfig(problematic=list(problematic))
+    loading = {"device": device, "precision": precision, "trust": trust_remote_code}
+    if registry.is_file(name):
+        wanted = [text_column or TEXT_COLUMNS, *([] if output else [label_column or "label"])]
+        table = _open(Path(name), wanted, encoding, quoted)
+        if output:
+            check_output(Path(output), table.path)
+            texts = read_columns(table.path, {"text": table.names[0]}, encoding=encoding, quoted=quoted)["text"]
+            classifier = ZeroShot(str(model), questions.choose(prompt, ()), **loading)  # type: ignore[arg-type]
+            predicted = classifier.predict(texts, batch_size)
+            write_table(Path(output), _joined(table, predicted), source=table.path)
+            counts = predicted["zeroshot_label"].value_counts().to_dict()
+            return _facts(model, classifier, predicted) | {"posts": len(predicted), "labels": counts}
+        settings.path, (settings.text, settings.label) = name, table.names
+        settings.encoding, settings.quoted = encoding, quoted
+    elif output:
+        raise ConfigError(f"--output labels the rows of a file, and '{name}' is a dataset's name.")
+    module = registry.create(name, settings, Path(data_dir or default_data_dir()))
+    return judge(str(model), module, prompt, batch_size, **loading)
+
+
+def judge(
+    model: str, module: DatasetModule, prompt: str | Path | None = None, batch_size: int | None = None, **loading: Any
+) -> dict[str, Any]:
+    """By the question's labels where they are the dataset's, else by problematic against harmless."""
+    module.load()
+    whole_or_official(module, CLEAN)
+    posts, question = remaining(module), questions.choose(prompt, module.task.labels)
+    names, says = list(question.labels), [label in question.problematic for label in question.labels]
+    places = np.array(labels.places(module.task.labels, names))
+    direct = -1 not in places and not module.settings.problematic
+    if not direct and (module.parent or not any(says)):
+        raise DataError(
+            f"The prompt's labels ({labels.listing(names)}) are not those of '{module.name}' "
+            f"({labels.listing(module.task.labels)}). Give a --prompt with these labels."
+        )
+    truth = places if direct else np.array(problematic_flags(module, zip(names, says, strict=True)))
+    classifier = ZeroShot(model, question, **loading)
+    predicted = classifier.predict(posts["text"], batch_size)
+    called = pd.Index(names).get_indexer(predicted["zeroshot_label"])
+    called = np.where(called < 0, np.argmin(says), called)  # a post of which the tokenizer keeps nothing is harmless
+    truth = truth[posts["label"]]
+    figures = classification(truth, called, names) if direct else binary(truth, np.array(says)[called], 0.5)
+    facts = _facts(model, classifier, predicted)
+    return facts | {"dataset": module.name, **figures, "left_out": module.summary()["dropped"]}
+
+
+def _open(path: Path, columns: list[Any], encoding: str, quoted: bool) -> Table:
+    posts = Table(path, columns[:1], encoding=encoding, quoted=quoted)
+    try:
+        return Table(path, columns, encoding=encoding, quoted=quoted) if columns[1:] else posts
+    except DataError as error:
+        raise DataError(f"{error} Name it with --label-column, or label the posts with -o OUT.") from None
+
+
+def _facts(model: str | Path, classifier: ZeroShot, predicted: pd.DataFrame) -> dict[str, Any]:
+    counts = {name: int(predicted[name].sum()) for name in ("shortened", "unreadable")}
+    return {"model": str(model), "method": classifier.method.name, **counts}
+
+
+def _joined(table: Table, predicted: pd.DataFrame) -> Iterator[pa.Table]:
+    start = 0
+    for chunk in table.batches(CHUNK):
+        part = predicted[start : start + len(chunk)]
+        yield with_columns(chunk, {name: part[name].to_numpy() for name in map(str, part)}, announce=not start)
+        start += len(chunk)
