@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 import re
+import shlex
 import socket
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -152,6 +153,21 @@ def cli(*arguments):
     ):
         main()
     return Result(stop.value.code, out.getvalue(), err.getvalue())
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def write_examples(name, folder):
+    for file, content in re.findall(r'```\w+ title="(.+?)"\n(.*?)```', page(name), re.DOTALL):
+        (folder / file).parent.mkdir(exist_ok=True)
+        (folder / file).write_text(content)
+
+
+def commands(name):
+    blocks = re.findall(r"```sh\n(.*?)```", page(name), re.DOTALL)
+    return [shlex.split(line)[1:] for block in blocks for line in block.splitlines()]
 
 
 def free_port():

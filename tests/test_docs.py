@@ -2,7 +2,6 @@
 
 import re
 import runpy
-import shlex
 import shutil
 import subprocess
 import sys
@@ -14,22 +13,7 @@ import pytest
 from experiments.bench import scoring, training, workloads
 from mtlhate import Detector
 from mtlhate.config import schema
-from tests.support import CHAT, DEMO, FORUM, ROOT, cli
-
-
-def page(name):
-    return (ROOT / "docs" / name).read_text()
-
-
-def write_examples(name, folder):
-    for file, content in re.findall(r'```\w+ title="(.+?)"\n(.*?)```', page(name), re.DOTALL):
-        (folder / file).parent.mkdir(exist_ok=True)
-        (folder / file).write_text(content)
-
-
-def commands(name):
-    blocks = re.findall(r"```sh\n(.*?)```", page(name), re.DOTALL)
-    return [shlex.split(line)[1:] for block in blocks for line in block.splitlines()]
+from tests.support import CHAT, DEMO, FORUM, cli, commands, page, write_examples
 
 
 @pytest.fixture

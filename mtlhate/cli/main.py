@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from mtlhate.cli import datasets, options, zeroshot
+from mtlhate.cli import analyze, annotate, datasets, options, zeroshot
 from mtlhate.cli.output import print_adaptation, print_evaluation, print_frame, print_json, print_table, print_training
 from mtlhate.console import ConsoleHandler, log
 from mtlhate.errors import MtlhateError, TrainingError
@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(datasets.app, name="datasets")
-app.command()(zeroshot.zeroshot)
+app.add_typer(annotate.app, name="annotate")
 
 
 @app.command()
@@ -141,7 +141,7 @@ def experiment(
 
     settings = load_experiment(config, overrides or [])
     from mtlhate.protocols.experiment import Experiment
-    from mtlhate.report.writing import write_report
+    from mtlhate.report.experiment import write_report
 
     job = Experiment(settings)
     print_frame(*job.plan())
@@ -165,6 +165,10 @@ def export(
 
     export(model, output, verdict=verdict)
     log.info("Wrote %s. Its scores are those of 'mtlhate predict --precision fp32'.", output)
+
+
+for command in (zeroshot.zeroshot, analyze.analyze, analyze.explain):
+    app.command()(command)
 
 
 @app.command()

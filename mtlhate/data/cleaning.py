@@ -15,6 +15,8 @@ Rule = dict[str, str]
 
 URL = r"[Hh][Tt][Tt][Pp][Ss]?://\S+|www\.\S+|pic\.twitter\.com/\S+"
 MENTION = r"@(?<![\w$*#!]@)\w+"
+BARE_LINK = r"\b(?:[\w-]{1,63}\.){1,4}[a-z]{2,6}/\S+"
+EMAIL = r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,3}\.[A-Za-z]{2,}"
 EMOJI = r"[\p{Extended_Pictographic}\p{Regional_Indicator}]"
 EMOJI_GLUE = r"[\p{Emoji_Modifier}\p{Variation_Selector}\u200d\u20e3]"
 
@@ -85,6 +87,17 @@ class Cleaner:
 # What two copies of a post share when they differ in case, punctuation, links, handles or a retweet mark.
 # Saved models hold hashes of it, so a change here needs a new model format.
 essence = Cleaner([*_DECODE, {"rule": "lower"}, _replace(rf"^\W*rt\b|{URL}|{MENTION}|{EMOJI_GLUE}|[^\w@]+|@", "")])
+
+# For people to read: nothing that leads to a person or a page.
+masked = Cleaner(
+    [
+        {"rule": "unescape_html"},
+        _replace(f"{URL}|{BARE_LINK}", "[link]"),
+        _replace(EMAIL, "[email]"),
+        _replace(MENTION, "@user"),
+        _SQUEEZE,
+    ]
+)
 
 
 def refuse_overlong(length: int, where: str) -> None:

@@ -6,11 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
+import numpy as np
 import pandas as pd
 
 from mtlhate.errors import DataError
 
 MAX_CLASSES = 1000
+YES_OR_NO = dict.fromkeys(["1", "true", "yes", "problematic"], True)
+YES_OR_NO |= dict.fromkeys(["0", "false", "no", "harmless"], False)
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,14 @@ def require(wanted: Iterable[str], present: Sequence[str], name: str, setting: s
             raise DataError(
                 f"Dataset '{name}': the label '{label}' in '{setting}' does not occur. Its labels: {listing(present)}."
             )
+
+
+def yes_or_no(cells: pd.Series, where: str) -> np.ndarray:
+    """An empty cell is a no."""
+    meanings = {cell: (YES_OR_NO | {"": False}).get(fold(cell)) for cell in cells.unique()}
+    if unclear := [cell for cell, meaning in meanings.items() if meaning is None]:
+        raise DataError(f"{where}: {unclear[0][:40]!r} is neither true nor false.")
+    return cells.map(meanings).to_numpy(bool)
 
 
 def same(some: Iterable[str], others: Iterable[str]) -> bool:

@@ -12,18 +12,14 @@ from mtlhate.data import labels, registry, splits
 from mtlhate.data.cleaning import Cleaner
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.tables import Table
+from mtlhate.data.tables.posts import TEXT_COLUMNS
 from mtlhate.data.together import assign_in_order
 from mtlhate.errors import DataError
 from mtlhate.model.folder import Model
-from mtlhate.scoring.bulk import TEXT_COLUMNS
-
-YES_OR_NO = dict.fromkeys(["1", "true", "yes", "problematic"], True) | dict.fromkeys(
-    ["0", "false", "no", "harmless"], False
-)
 
 
 def held_out_posts(module: DatasetModule, model: Model, own_split: bool) -> pd.DataFrame:
-    """The test split as training made it, or `whole_or_official`; in both cases without the posts that the model saw."""
+    """The test split as training made it, or `whole_or_official`; either without the posts that the model saw."""
     module.load()
     flags = problematic_flags(module, _meanings(model))
     if own_split:
@@ -72,7 +68,7 @@ def problematic_flags(module: DatasetModule, known: Iterable[tuple[str, bool]]) 
     if module.problematic or module.parent:
         return module.task.flags
     meanings: dict[str, set[bool]] = {}
-    for label, flag in [*YES_OR_NO.items(), *known]:
+    for label, flag in [*labels.YES_OR_NO.items(), *known]:
         meanings.setdefault(labels.fold(label), set()).add(flag)
     found = [meanings.get(labels.fold(label), set()) for label in module.task.labels]
     if any(len(flags) != 1 for flags in found):

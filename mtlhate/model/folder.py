@@ -43,7 +43,7 @@ class Model:
     tokenizer: Tokenizer
     verdicts: dict[str, Calibration]  # the first is the default
     seen: np.ndarray  # keys of the posts that training or validation used
-    training: dict[str, Any]  # the seed, and each dataset's settings
+    training: dict[str, Any]  # the seed, the pretrained encoder's name (from format 2), and each dataset's settings
     ranges: Ranges = field(default_factory=dict)
     precisions: dict[str, dict[str, Any]] = field(default_factory=dict)  # by verdict; see scoring/agreement.py
 

@@ -1,4 +1,4 @@
-"""The papers' figures. The first one's are for BERT-base on its own copies of the corpora, with PubFigs-L among them."""
+"""The papers' figures. The first one's are for BERT-base on its own copies of the corpora and PubFigs-L."""
 
 import pandas as pd
 

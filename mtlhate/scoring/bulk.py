@@ -11,13 +11,12 @@ from typing import TypeVar
 import pyarrow as pa
 from filelock import BaseFileLock
 
-from mtlhate.console import log, progress
+from mtlhate.console import progress
 from mtlhate.data.tables import Table, check_fit, check_output, texts, write_table
+from mtlhate.data.tables.posts import TEXT_COLUMNS, with_columns
 from mtlhate.errors import OutputError
-from mtlhate.scoring.detector import CHUNK, Columns, Detector, Prepared, warn_of_unreadable
+from mtlhate.scoring.detector import CHUNK, Detector, Prepared, warn_of_unreadable
 from mtlhate.scoring.parts import Parts
-
-TEXT_COLUMNS = ("text", "tweet", "post", "comment", "comment_text", "body", "content", "message", "sentence")
 
 T = TypeVar("T")
 
@@ -100,20 +99,3 @@ def _one_ahead(items: Iterator[T]) -> Iterator[T]:
         while (item := coming.result()) is not None:
             coming = pool.submit(next, items, None)
             yield item
-
-
-def with_columns(chunk: pa.Table, columns: Columns, announce: bool) -> pa.Table:
-    """An input column with the name of one of ours is kept under another name."""
-    names = chunk.column_names
-    for place, name in enumerate(names):
-        if name in columns:
-            while names[place] in columns or names.count(names[place]) > 1:
-                names[place] += "_input"
-            chunk = chunk.set_column(place, chunk.field(place).with_name(names[place]), chunk.column(place))
-            if announce:
-                log.warning("The input's column '%s' is kept as '%s'.", name, names[place])
-    for name, values in columns.items():
-        chunk = chunk.append_column(
-            name, pa.array(values, pa.string() if values.dtype == object else None, from_pandas=True)
-        )
-    return chunk

@@ -19,6 +19,7 @@ from mtlhate.model.folder import Model
 from mtlhate.model.frozen import FrozenEncoder, precisions
 from mtlhate.model.hardware import pick_device
 from mtlhate.model.heads import Logits, worst
+from mtlhate.scoring.explanation import explain, head_of
 from mtlhate.scoring.paths import head_columns
 
 CHUNK = 8192
@@ -87,6 +88,16 @@ class Detector:
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         warn_of_unreadable(int(columns["unreadable"].sum()))
         return pd.DataFrame(columns, index=texts.index if isinstance(texts, pd.Series) else None, copy=False)
+
+    def explain(self, text: str, *, head: str | None = None, evaluations: int = 1000) -> pd.DataFrame:
+        """Each word of the cleaned post, with its SHAP `contribution` to the log-odds of the score.
+
+        They add up from `attrs["base"]`, the log-odds of an empty text. With `head`, the score is that dataset's
+        probability of a problematic label.
+        """
+        return explain(
+            self.model, self.logits, head_of(self.model, head) or self.verdict, as_text(text, 1), evaluations
+        )
 
     def prepare(self, texts: list[Any], first_row: int = 0) -> Prepared:
         """The part of `predict` that needs no model, so that it can run ahead of `score`."""

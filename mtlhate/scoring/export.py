@@ -2,7 +2,6 @@
 
 import logging
 import warnings
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from mtlhate.errors import ModelError
+from mtlhate.extras import require
 from mtlhate.files import atomic, require_vacant, write_json
 from mtlhate.model.folder import Model
 from mtlhate.model.heads import head_key
@@ -33,8 +33,7 @@ class Exported(nn.Module):
 
 def export(model_folder: str | Path, output: str | Path, *, verdict: str | None = None) -> None:
     """Write `model.onnx`, `tokenizer.json` and `export.json`, once the graph has given the library's fp32 scores."""
-    if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
-        raise ModelError("Export needs the onnx extra. In the project's folder, run: pip install '.[onnx]'")
+    require("onnx", "onnxscript", "onnxruntime")
     require_vacant(output := Path(output))
     detector = Detector.load(model_folder, device="cpu", verdict=verdict, precision="fp32")
     model = detector.model

@@ -60,7 +60,8 @@ def finish(module: MultiTaskModule, data: CombinedData, config: Config) -> Outco
         for dataset in data.modules
         for split in (TRAIN, VALIDATION)
     ]
-    training = {"seed": config.seed, "datasets": {name: asdict(settings) for name, settings in config.datasets.items()}}
+    datasets = {name: asdict(settings) for name, settings in config.datasets.items()}
+    training = {"seed": config.seed, "encoder": config.model.encoder, "datasets": datasets}
     model = Model(encoder, heads, data.tokenizer, verdicts, np.unique(np.concatenate(seen)), training)
     outcome = Outcome(
         model,

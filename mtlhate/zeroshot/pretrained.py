@@ -66,11 +66,11 @@ def load(name: str, device: str, precision: str, trust_remote_code: bool) -> tup
 def _streamlined(model: Any) -> Any:
     """The same mathematics in fused kernels, for families that only ever call their layers."""
     keep_freed_memory()
+    packs = has_onednn(model.device) and (model.dtype == torch.float32 or has_bf16(model.device))
     for module in model.modules() if model.config.model_type in PLAIN_LAYERS else ():
         if type(module).__name__ == "NewGELUActivation":
             module.forward = nn.GELU("tanh").forward
-        elif type(module) is nn.Linear and has_onednn(model.device):
-            if module.weight.dtype == torch.float32 or has_bf16(model.device):
-                module.forward = float_product(Dense(module), module.weight.dtype)  # type: ignore[assignment]
-                module.weight = nn.Parameter(module.weight.new_empty(0), requires_grad=False)
+        elif type(module) is nn.Linear and packs:
+            module.forward = float_product(Dense(module), module.weight.dtype)  # type: ignore[assignment]
+            module.weight = nn.Parameter(module.weight.new_empty(0), requires_grad=False)
     return model

@@ -1,23 +1,21 @@
 """A zero-shot model against a dataset, or over a file of posts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from mtlhate.config import DatasetConfig
 from mtlhate.config.schema import default_data_dir
 from mtlhate.data import labels, registry
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.tables import Table, check_output, read_columns, write_table
+from mtlhate.data.tables import Table, check_output, write_table
+from mtlhate.data.tables.posts import TEXT_COLUMNS, extended
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.evaluation.labelled import problematic_flags, remaining, whole_or_official
 from mtlhate.evaluation.metrics import binary, classification
-from mtlhate.scoring.bulk import TEXT_COLUMNS, with_columns
-from mtlhate.scoring.detector import CHUNK
 from mtlhate.zeroshot import questions
 from mtlhate.zeroshot.classifier import CLEAN, ZeroShot
 
@@ -47,10 +45,11 @@ def zero_shot(
         table = _open(Path(name), wanted, encoding, quoted)
         if output:
             check_output(Path(output), table.path)
-            texts = read_columns(table.path, {"text": table.names[0]}, encoding=encoding, quoted=quoted)["text"]
+            texts = table.read({"text": table.names[0]})["text"]
             classifier = ZeroShot(str(model), questions.choose(prompt, ()), **loading)  # type: ignore[arg-type]
             predicted = classifier.predict(texts, batch_size)
-            write_table(Path(output), _joined(table, predicted), source=table.path)
+            columns = {str(name): values.to_numpy() for name, values in predicted.items()}
+            write_table(Path(output), extended(table, columns), source=table.path)
             counts = predicted["zeroshot_label"].value_counts().to_dict()
             return _facts(model, classifier, predicted) | {"posts": len(predicted), "labels": counts}
         settings.path, (settings.text, settings.label) = name, table.names
@@ -98,11 +97,3 @@ def _open(path: Path, columns: list[Any], encoding: str, quoted: bool) -> Table:
 def _facts(model: str | Path, classifier: ZeroShot, predicted: pd.DataFrame) -> dict[str, Any]:
     counts = {name: int(predicted[name].sum()) for name in ("shortened", "unreadable")}
     return {"model": str(model), "method": classifier.method.name, **counts}
-
-
-def _joined(table: Table, predicted: pd.DataFrame) -> Iterator[pa.Table]:
-    start = 0
-    for chunk in table.batches(CHUNK):
-        part = predicted[start : start + len(chunk)]
-        yield with_columns(chunk, {name: part[name].to_numpy() for name in map(str, part)}, announce=not start)
-        start += len(chunk)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -14,10 +15,14 @@ from mtlhate.data.tables.header import HEAD_ROWS, Column, find_header, likely_he
 from mtlhate.data.tables.text import MAX_CHARS, TextFile, create_text
 from mtlhate.errors import DataError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 DELIMITERS = ",\t;"
 NO_DELIMITER = "\ud800"  # never in decoded text: a one-column file keeps the commas in its posts
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 PLAIN_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+UNFILLED = ["Approve", "Reject"]  # MTurk ends its header with these, and its rows without them
 UNQUOTED_HINT = (
     "If quotes are ordinary characters in this file, set `quoted: false` in the dataset's YAML "
     "or pass `--no-quoted` on the command line."
@@ -70,6 +75,8 @@ class DelimitedSource:
                         raise self._error(read, f"{cause} {UNQUOTED_HINT}")
                     # Commas abound in posts: once a file has quoted one line break properly, trust the rest.
                     breaks_are_real = self.delimiter != "\t"
+                if len(row) < width and self.header[len(row) :] == UNFILLED:
+                    row += [""] * len(UNFILLED)
                 if len(row) == width:
                     if width == 1 or any(row):
                         yield row
@@ -121,3 +128,8 @@ def write_delimited(path: Path, chunks: Iterable[pa.Table], delimiter: str) -> N
 def _inert(cell: str) -> str:
     """The cell in a form that a spreadsheet will not run as a formula."""
     return f"'{cell}" if cell.startswith(FORMULA_STARTS) and not PLAIN_NUMBER.fullmatch(cell) else cell
+
+
+def without_guard(cells: "pd.Series") -> "pd.Series":
+    """Cells as they were before `_inert`."""
+    return cells.str.replace(r"^'([=+\-@\t\r])", r"\1", regex=True)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from mtlhate.data.tables.cells import MIXED, has, texts
 from mtlhate.data.tables.delimited import DelimitedSource
 from mtlhate.data.tables.formats import KNOWN_SUFFIXES, format_of
-from mtlhate.data.tables.header import Column, resolve
+from mtlhate.data.tables.header import Column, matches, resolve
 from mtlhate.data.tables.parquet import ParquetSource
 from mtlhate.data.tables.records import JsonSource
 from mtlhate.data.tables.text import TextFile
@@ -43,7 +43,12 @@ class Table:
         self.path = path
         with _reading(path):
             self._source = _open(path, columns, encoding, quoted)
-        self.names = resolve(path, self._source.header, columns)
+        self.header = self._source.header
+        self.names = resolve(path, self.header, columns)
+
+    def present(self, columns: Mapping[str, Column]) -> dict[str, Column]:
+        """Those of these columns that the file has."""
+        return {key: column for key, column in columns.items() if matches(self.header, column)}
 
     def batches(self, rows: int, *, wanted_only: bool = False) -> Iterator[pa.Table]:
         """Every column, `rows` rows at a time; one empty chunk when there are no rows.
@@ -53,24 +58,29 @@ class Table:
         with _reading(self.path):
             yield from self._source.chunks(rows, list(dict.fromkeys(self.names)) if wanted_only else None)
 
+    def read(self, columns: Mapping[str, Column]) -> "pd.DataFrame":
+        """Any of the columns as strings, named by the mapping's keys. Those of a large file stay on disk."""
+        import pandas as pd
+
+        names = resolve(self.path, self.header, list(columns.values()))
+
+        def chunks() -> Iterator[pa.Table]:
+            with _reading(self.path):
+                for chunk in self._source.chunks(CHUNK_ROWS, list(dict.fromkeys(names))):
+                    try:
+                        yield pa.table([_strings(chunk, name) for name in names], names=list(columns))
+                    except DataError as error:
+                        raise DataError(f"{self.path}: {error}") from None
+
+        whole = _spooled(chunks()) if self.path.stat().st_size > SPOOL_BYTES else pa.concat_tables(chunks())
+        return pd.DataFrame({key: pd.arrays.ArrowStringArray(whole[key]) for key in columns}, copy=False)
+
 
 def read_columns(
     path: Path, columns: Mapping[str, Column], *, encoding: str = "utf-8", quoted: bool = True
 ) -> "pd.DataFrame":
-    """The wanted columns as strings, named by the mapping's keys. Those of a large file stay on disk."""
-    import pandas as pd
-
-    table = Table(path, list(columns.values()), encoding=encoding, quoted=quoted)
-
-    def chunks() -> Iterator[pa.Table]:
-        for chunk in table.batches(CHUNK_ROWS, wanted_only=True):
-            try:
-                yield pa.table([_strings(chunk, name) for name in table.names], names=list(columns))
-            except DataError as error:
-                raise DataError(f"{path}: {error}") from None
-
-    whole = _spooled(chunks()) if path.stat().st_size > SPOOL_BYTES else pa.concat_tables(chunks())
-    return pd.DataFrame({key: pd.arrays.ArrowStringArray(whole[key]) for key in columns}, copy=False)
+    """The wanted columns as strings, named by the mapping's keys."""
+    return Table(path, list(columns.values()), encoding=encoding, quoted=quoted).read(columns)
 
 
 def _spooled(chunks: Iterator[pa.Table]) -> pa.Table:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -15,6 +16,9 @@ from mtlhate.data.tables.records import write_json_array, write_json_lines
 from mtlhate.data.tables.workbook import check_sheet, write_workbook
 from mtlhate.errors import OutputError
 from mtlhate.files import atomic
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 WRITERS: dict[str | None, Callable[[Path, Iterable[pa.Table]], None]] = {
     "csv": partial(write_delimited, delimiter=","),
@@ -33,6 +37,10 @@ def write_table(path: Path, chunks: Iterable[pa.Table], *, source: Path | None =
     first = next(chunks, pa.table({}))
     with atomic(path) as draft:
         WRITERS[format_of(path)](draft, chain([first], chunks))
+
+
+def write_frame(path: Path, frame: "pd.DataFrame") -> None:
+    write_table(path, [pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()])
 
 
 def check_fit(path: Path, chunk: pa.Table, rows: int) -> None:

@@ -7,21 +7,13 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from mtlhate.protocols.designs import TFIDF, half_interval
-
-COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c6d31", "#000000"]
-
-
-def plain(text: str) -> str:
-    return text.replace("$", r"\$")  # or Matplotlib would read it as mathematics
+from mtlhate.report.pages import COLOURS, plain, tidy
 
 
 def _canvas(targets: list[str] | None) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(10, 4), layout="constrained")
-    axes = figure.subplots()
-    axes.spines[["top", "right"]].set_visible(False)
+    axes = tidy(figure.subplots())
     axes.set_ylabel("macro-F1")
-    axes.set_axisbelow(True)
-    axes.grid(axis="y", color="0.9")
     if targets:
         axes.set_xticks(range(len(targets)), [target.replace("2020_", "2020\n") for target in targets])
     return figure, axes
@@ -83,7 +75,7 @@ def confusions(scores: pd.DataFrame) -> Figure:
     for index, (target, runs) in enumerate(groups, 1):
         matrix, labels = (
             np.sum(runs["confusion"].tolist(), axis=0),
-            [plain(label[:14]) for label in runs["labels"].iloc[0]],
+            [plain(label, 14) for label in runs["labels"].iloc[0]],
         )
         shares = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
         axes = figure.add_subplot(rows, 4, index)

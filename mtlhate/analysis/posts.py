@@ -1,0 +1,67 @@
+"""The posts to analyse, with their authors, groups and months."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mtlhate.data.tables import Column, Table
+from mtlhate.data.tables.delimited import without_guard
+from mtlhate.data.tables.posts import AUTHOR_COLUMNS, TEXT_COLUMNS
+from mtlhate.errors import ConfigError, DataError
+
+USUAL: dict[str, Column] = {"author": AUTHOR_COLUMNS, "group": "group", "date": ("date", "created_at", "timestamp")}
+UNKNOWN = "(unknown)"
+
+
+def read_posts(
+    path: Path, named: dict[str, str | None], date_format: str | None, encoding: str, quoted: bool
+) -> pd.DataFrame:
+    """`text`, and those of `author`, `group` and `month` that the file has. `named` has the user's names of columns."""
+    table = Table(path, [named["text"] or TEXT_COLUMNS], encoding=encoding, quoted=quoted)
+    posts = table.read(
+        {"text": table.names[0]} | table.present(USUAL) | {key: name for key, name in named.items() if name}
+    )
+    posts["text"] = without_guard(posts["text"])
+    for column in posts.columns.intersection(["author", "group"]):
+        names = without_guard(posts[column]).str.strip()
+        posts[column] = names.groupby(names.str.casefold()).transform("first").replace("", UNKNOWN)
+    if "date" in posts:
+        posts["month"] = months(posts.pop("date").str.strip(), date_format, path)
+    return posts
+
+
+def months(dates: pd.Series, form: str | None, path: Path) -> pd.Series:
+    """As 2019-03. Day and month in either order are told apart by a day above 12, and never guessed."""
+    if form:
+        try:
+            parsed = pd.to_datetime(dates, format=form, errors="coerce", utc=True)
+        except ValueError as error:
+            raise ConfigError(f"Bad --date-format: {error}") from None
+        year, month = parsed.dt.year, parsed.dt.month
+    else:
+        year, month = _numbers(dates, r"^(\d{4})[-/.](\d{1,2})\b")
+        first, second, last = _numbers(dates, r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})\b")
+        if first.ne(second)[first.notna()].any() and (first.max() > 12) == (second.max() > 12):
+            example = dates[first.notna() & first.ne(second)].iloc[0][:40]
+            raise DataError(f"{path}: the date {example!r} may have its day or its month first. Give --date-format.")
+        century = np.where(last >= 100, 0, np.where(last < 69, 2000, 1900))
+        year, month = year.fillna(last + century), month.fillna(second if first.max() > 12 else first)
+    if (bad := (dates != "") & ~month.between(1, 12)).any():
+        raise DataError(
+            f"{path}, row {bad.argmax() + 1}: cannot read the date {dates[bad].iloc[0][:40]!r}. "
+            "Give its form, such as --date-format '%d %b %Y'."
+        )
+    stamps = year * 100 + month
+    return stamps.map(
+        {stamp: f"{int(stamp) // 100}-{int(stamp) % 100:02}" for stamp in stamps.dropna().unique()}
+    ).fillna(UNKNOWN)
+
+
+def pseudonyms(authors: pd.Series, random: np.random.Generator) -> pd.Series:
+    names = random.permutation(authors[authors != UNKNOWN].unique().to_numpy(object))
+    return authors.map({UNKNOWN: UNKNOWN} | {name: f"Author {number}" for number, name in enumerate(names, 1)})
+
+
+def _numbers(dates: pd.Series, pattern: str) -> list[pd.Series]:
+    return [part.astype(float) for _, part in dates.astype(object).str.extract(pattern).items()]

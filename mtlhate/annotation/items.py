@@ -1,0 +1,60 @@
+"""The files of posts and results that the annotation commands pass on to each other."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from mtlhate.data import labels
+from mtlhate.data.tables import Column, Table, check_output
+from mtlhate.data.tables.delimited import without_guard
+from mtlhate.data.tables.posts import AUTHOR_COLUMNS, TEXT_COLUMNS
+from mtlhate.errors import DataError, OutputError
+
+
+def read_items(
+    path: Path,
+    text_column: str | None = None,
+    author_column: str | None = None,
+    *,
+    numbered: bool = False,
+    encoding: str = "utf-8",
+    quoted: bool = True,
+) -> pd.DataFrame:
+    """`item` and `text`, with `author` and `selection_chance` where there are any. `numbered` rows need no `item`."""
+    table = Table(path, [text_column or TEXT_COLUMNS], encoding=encoding, quoted=quoted)
+    columns: dict[str, Column] = {"text": table.names[0], **({} if numbered else {"item": "item"})}
+    columns |= table.present({"item": "item", "selection_chance": "selection_chance"})
+    if not numbered:
+        columns |= {"author": author_column} if author_column else table.present({"author": AUTHOR_COLUMNS})
+    posts = table.read(columns)
+    posts["item"] = identifiers(posts["item"]) if "item" in posts else (posts.index + 1).astype(str)
+    require_unique(posts["item"], path)
+    return posts.assign(text=without_guard(posts["text"]))
+
+
+def identifiers(cells: pd.Series) -> pd.Series:
+    """Of items and workers, as they were before a spreadsheet or our own CSV writer touched them."""
+    return without_guard(cells).str.strip().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+
+
+def require_unique(items: pd.Series, path: Path) -> None:
+    if (bad := items.duplicated() | (items == "")).any():
+        row = int(bad.argmax())
+        cause = (
+            f"the item '{labels.listing([items.iloc[row]])}' occurs twice" if items.iloc[row] else "the item is empty"
+        )
+        raise DataError(f"{path}, row {row + 1}: {cause}.")
+
+
+def with_siblings(
+    output: str | Path, default: str, endings: Sequence[str], inputs: Sequence[str | Path | None]
+) -> list[Path]:
+    """The output table, which in a folder gets the default name, and the files that are named after it."""
+    first = Path(output) if Path(output).suffix and not Path(output).is_dir() else Path(output, default)
+    check_output(first)
+    paths = [first, *(first.with_name(Path(first.name.removesuffix(".gz")).stem + ending) for ending in endings)]
+    for path in paths:
+        if path.exists() and any(given and Path(given).exists() and path.samefile(given) for given in inputs):
+            raise OutputError(f"{path} is an input file. Choose another name for the output.")
+    return paths

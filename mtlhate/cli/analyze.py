@@ -1,0 +1,77 @@
+"""mtlhate analyze, and mtlhate explain"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mtlhate.cli import options
+from mtlhate.cli.output import print_frame, print_json, print_table
+from mtlhate.console import log
+
+
+def analyze(
+    model: options.Model,
+    file: Annotated[Path, Argument(help="The posts.")],
+    output: options.NewFolder,
+    head: options.Head = None,
+    text_column: options.TextColumn = None,
+    author_column: options.AuthorColumn = None,
+    group_column: Annotated[
+        str | None, Option(help="The column with a group, such as a party. Default: group.")
+    ] = None,
+    date_column: Annotated[str | None, Option(help="Default: date, created_at or timestamp.")] = None,
+    date_format: Annotated[str | None, Option(help="Such as '%d/%m/%Y', where the dates leave doubt.")] = None,
+    names: Annotated[bool, Option("--names", help="Show the authors' names instead of pseudonyms.")] = False,
+    topics: Annotated[Path | None, Option(help="A YAML file of keyword lists. Default: the paper's six.")] = None,
+    encoder: Annotated[
+        str | None, Option(help="The pretrained encoder. Default: the one that the model names.")
+    ] = None,
+    data_dir: options.DataDir = None,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    encoding: options.Encoding = "utf-8",
+    quoted: options.Quoted = True,
+) -> None:
+    """Report what a model flags in a file of posts: rates, terms, topics, SHAP and embeddings."""
+    from mtlhate import analyze
+
+    findings = analyze(
+        model,
+        file,
+        output,
+        head=head,
+        text_column=text_column,
+        author_column=author_column,
+        group_column=group_column,
+        date_column=date_column,
+        date_format=date_format,
+        names=names,
+        topics=topics,
+        encoder=encoder,
+        data_dir=data_dir,
+        seed=seed,
+        device=device,
+        encoding=encoding,
+        quoted=quoted,
+    )
+    print_frame(f"Labels by {findings.judge}", findings.rates["all"])
+    log.info("The report is %s", output / "report.html")
+
+
+def explain(
+    model: options.Model,
+    text: Annotated[str, Argument(help="One post.")],
+    head: options.Head = None,
+    as_json: options.AsJson = False,
+    device: options.Device = "auto",
+) -> None:
+    """Show how much each word adds to the log-odds of a post's score."""
+    from mtlhate import Detector
+
+    words = Detector.load(model, device=device, precision="fp32").explain(text, head=head)
+    if as_json:
+        print_json({"base": words.attrs["base"], "words": words.to_dict("records")})
+    else:
+        rows = [("(no word)", words.attrs["base"]), *words.itertuples(index=False)]
+        print_table("SHAP values", ["word", "log-odds"], [*rows, ("(all)", sum(value for _, value in rows))])

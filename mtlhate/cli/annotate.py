@@ -1,0 +1,148 @@
+"""mtlhate annotate ..."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from mtlhate.cli import options
+from mtlhate.cli.output import print_frame, print_json, print_table
+from mtlhate.console import log
+from mtlhate.errors import OutputError
+
+app = Typer(no_args_is_help=True, help="Have a crowd label posts: select, export, check the workers, aggregate.")
+
+Output = Annotated[Path, Option("--output", "-o", help="The table to write. Further files are named after it.")]
+VoteFiles = Annotated[
+    list[Path], Argument(metavar="FILE...", help="item,worker,label; or MTurk's or Label Studio's results.")
+]
+Labels = Annotated[str | None, Option(help="From mildest to worst, or a YAML file. Default: neutral,abuse,hate.")]
+Posts = Annotated[Path | None, Option(help="The file that 'select' wrote, for the items' texts and authors.")]
+
+
+@app.command()
+def select(
+    file: Annotated[Path, Argument(help="Posts, scored by 'mtlhate predict' unless there is a --model.")],
+    output: Output,
+    model: Annotated[Path | None, Option(help="The model that flags posts.")] = None,
+    budget: Annotated[int | None, Option(min=1, help="Select this many posts at most.")] = None,
+    seed: options.Seed = 0,
+    text_column: options.TextColumn = None,
+    author_column: options.AuthorColumn = None,
+    as_json: options.AsJson = False,
+    device: options.Device = "auto",
+    encoding: options.Encoding = "utf-8",
+    quoted: options.Quoted = True,
+) -> None:
+    """Choose all flagged posts, and as many harmless ones for each author."""
+    from mtlhate.annotation.selection import select
+
+    facts = select(
+        file,
+        output,
+        model=model,
+        budget=budget,
+        seed=seed,
+        text_column=text_column,
+        author_column=author_column,
+        device=device,
+        encoding=encoding,
+        quoted=quoted,
+    )
+    (print_json if as_json else _print_facts)(facts)
+
+
+@app.command()
+def export(
+    file: Annotated[Path, Argument(help="The posts to label.")],
+    output: Output,
+    labels: Labels = None,
+    per_task: Annotated[int, Option(min=1, max=100, help="Posts in one MTurk task.")] = 10,
+    seed: options.Seed = 0,
+    text_column: options.TextColumn = None,
+    as_json: options.AsJson = False,
+    encoding: options.Encoding = "utf-8",
+    quoted: options.Quoted = True,
+) -> None:
+    """Write tasks for Mechanical Turk and for Label Studio."""
+    from mtlhate.annotation.tasks import export_tasks
+
+    facts = export_tasks(
+        file,
+        output,
+        labels=labels,
+        per_task=per_task,
+        seed=seed,
+        text_column=text_column,
+        encoding=encoding,
+        quoted=quoted,
+    )
+    (print_json if as_json else _print_facts)(facts)
+
+
+@app.command()
+def workers(
+    files: VoteFiles,
+    output: Output,
+    labels: Labels = None,
+    posts: Posts = None,
+    text_column: options.TextColumn = None,
+    as_json: options.AsJson = False,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Measure each worker, propose a blocklist, and list the items to redo."""
+    from mtlhate.annotation.workers import review_workers
+
+    facts = review_workers(files, output, labels=labels, posts=posts, text_column=text_column, encoding=encoding)
+    (print_json if as_json else _print_facts)(facts)
+
+
+@app.command()
+def aggregate(
+    files: VoteFiles,
+    output: Output,
+    strategy: Annotated[str, Option(help="How ties break: HH, HL, LH, LL, NMV-H or NMV-L.")] = "HL",
+    labels: Labels = None,
+    blocklist: Annotated[
+        Path | None, Option(help="The table that 'workers' wrote, or one with a column 'worker'.")
+    ] = None,
+    posts: Posts = None,
+    gold: Annotated[Path | None, Option(help="item,label: known labels, to compare the strategies on.")] = None,
+    report: Annotated[Path | None, Option(help="Also write the figures and their plots as an HTML page.")] = None,
+    text_column: options.TextColumn = None,
+    author_column: options.AuthorColumn = None,
+    as_json: options.AsJson = False,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Turn votes into one label an item."""
+    from mtlhate.annotation.aggregation import aggregate, tables
+
+    if report and report.suffix.lower() != ".html":
+        raise OutputError(f"The report's name must end in .html: {report}")
+    figures = aggregate(
+        files,
+        output,
+        strategy=strategy,
+        labels=labels,
+        blocklist=blocklist,
+        posts=posts,
+        gold=gold,
+        text_column=text_column,
+        author_column=author_column,
+        encoding=encoding,
+    )
+    if report:
+        from mtlhate.report.votes import write_votes_report
+
+        write_votes_report(figures, report)
+        log.info("The report is %s", report)
+    if as_json:
+        print_json(figures)
+        return
+    for title, table in tables(figures).items():
+        print_frame(title, table)
+    _print_facts({key: figures[key] for key in ("labels", "left_out", "files")})
+
+
+def _print_facts(facts: dict[str, Any]) -> None:
+    print_table("", ["", ""], [[key.replace("_", " "), value or 0] for key, value in facts.items()])

@@ -1,0 +1,86 @@
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from scipy.stats import binomtest
+
+from mtlhate import Detector, MtlhateError
+from mtlhate.analysis import words
+from mtlhate.analysis.posts import months
+from mtlhate.analysis.rates import rates
+from mtlhate.analysis.space import hopkins
+from tests.support import FORUM, cli
+
+
+@pytest.mark.parametrize("dimensions", [2, 20, 384])
+def test_hopkins_tells_uniform_from_clustered_points(dimensions):
+    random = np.random.default_rng(0)
+    assert hopkins(random.random((600, dimensions)), random) == pytest.approx(0.5, abs=0.03)
+    clustered = random.random((4, dimensions)).repeat(150, 0) + random.normal(0, 0.005, (600, dimensions))
+    assert hopkins(clustered, random) > 0.95
+
+
+def test_ruzicka_by_hand():
+    table = words.ruzicka({"a": Counter(x=3, y=1), "b": Counter(x=10, z=10), "c": Counter(w=1)})
+    np.testing.assert_allclose(table, [[1, 0.5 / 1.5, 0], [0.5 / 1.5, 1, 0], [0, 0, 1]])
+
+
+@pytest.mark.parametrize(("flagged", "total"), [(0, 7), (3, 40), (5, 5)])
+def test_intervals_are_wilsons(flagged, total):
+    posts = pd.DataFrame({"flagged": np.arange(total) < flagged, "label": "x"})
+    row = rates(posts, posts["label"]).iloc[0]
+    assert (row["low"], row["high"]) == pytest.approx(
+        binomtest(flagged, total).proportion_ci(method="wilson"), abs=1e-6
+    )
+
+
+def test_topics_match_whole_words_and_phrases(tmp_path):
+    (tmp_path / "topics.yaml").write_text("topics: {travel: [Bus, night train]}")
+    posts = pd.Series(["The #BUS's late", "busy", "a night, train!", "@bus https://bus.example/bus"])
+    found = words.in_topics(
+        posts.map(lambda post: " ".join(words.words_of(post))), words.load_topics(tmp_path / "topics.yaml")
+    )
+    assert found["travel"].tolist() == [True, False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("dates", "form"),
+    [
+        (["2019-03-14 22:40:00", "2019-04-02T01:00:00Z", ""], None),
+        (["3/14/19 16:50", "4/2/19 1:00", ""], None),
+        (["14.03.2019", "02.04.2019", ""], None),
+        (["1 Mar 2019", "2 Apr 2019", ""], "%d %b %Y"),
+    ],
+)
+def test_months(dates, form):
+    assert months(pd.Series(dates), form, Path("f")).tolist() == ["2019-03", "2019-04", "(unknown)"]
+
+
+@pytest.mark.parametrize("dates", [["3/4/19", "4/2/19"], ["3/14/19", "14/3/19"], ["2019-03-01", "soon"]])
+def test_doubtful_dates_are_not_guessed(dates):
+    with pytest.raises(MtlhateError, match="--date-format"):
+        months(pd.Series(dates), None, Path("f"))
+
+
+@pytest.mark.parametrize("post", [FORUM["post"][0], "liars", "", " ".join(FORUM["post"][:40])], ids=len)
+def test_contributions_add_up_to_the_score(run, post):
+    detector = Detector.load(run)
+    scored = detector.predict([post or "x"], heads=True).iloc[0]
+    for head, column in ((None, "problematic_score"), ("forum", "forum_p_hate")):
+        explained = detector.explain(post, head=head, evaluations=100)
+        assert " ".join(explained["word"]) == post
+        if post:
+            assert expit(explained.attrs["base"] + explained["contribution"].sum()) == pytest.approx(
+                scored[column], abs=1e-4
+            )
+
+
+def test_two_words_get_their_shapley_values(run):
+    found = cli("explain", run, "Zorblins liars", "--json").json()
+    scores = Detector.load(run).predict(["Zorblins", "liars", "Zorblins liars"])["problematic_score"]
+    first, second, both = np.log(scores / (1 - scores))
+    expected = (first - found["base"] + both - second) / 2
+    assert found["words"][0] == {"word": "Zorblins", "contribution": pytest.approx(expected, abs=1e-4)}
