@@ -39,6 +39,7 @@ def test_add_a_dataset(desk, encoder):
     labels = {
         name: Detector.load(f"runs/{name}").model.heads.tasks[0].labels for name in ("tickets", "merged", "village")
     }
+    assert Detector.load("runs/levels").model.heads.tasks[1].parent_labels == ["bad"]
     assert labels == {
         "tickets": ["abuse", "hate", "neutral"],
         "merged": ["bad", "neutral"],
@@ -66,9 +67,25 @@ def test_evaluate_a_model(desk):
         assert cli(*command).ok().out
 
 
+def test_zero_shot_with_a_prompt_of_ones_own(desk, encoder):
+    write_examples("zeroshot.md", desk)
+    for _, _, *arguments in commands("zeroshot.md"):
+        cli("zeroshot", encoder, *arguments).ok()
+    assert set(pd.read_csv("labelled-posts.csv")["zeroshot_label"]) <= {"spam", "rude", "fine"}
+
+
+def test_every_command_is_in_the_reference():
+    groups = [[], ["datasets"], ["annotate"]]
+    for group in groups:
+        listed = cli(*group, "--help").ok().out.partition("Commands:")[2]
+        for name in re.findall(r"^  (\w+)", listed, re.MULTILINE):
+            assert " ".join(["`mtlhate", *group, name]) in page("commands.md")
+
+
 def test_every_setting_is_documented():
-    manual = page("configuration.md") + page("datasets.md")
+    manual = page("configuration.md") + page("datasets.md") + page("experiments.md")
     sections = [schema.Config, schema.DatasetConfig, schema.ModelConfig, schema.TrainingConfig, schema.WandbConfig]
+    sections += [schema.ProtocolConfig, schema.ComparedModel]
     assert [field.name for section in sections for field in fields(section) if f"`{field.name}`" not in manual] == []
 
 

@@ -107,18 +107,35 @@ def test_jobs_started_together_share_the_runs(lab, tmp_path):
     assert all(json.loads(file.read_text())["posts"] for file in tmp_path.glob("store/*/unseen/*"))
 
 
-def test_zero_shot_and_fine_tuned_models_in_one_table(lab, encoder):
-    tuned = f"{{model: {encoder}, train: [forum], test: [forum, chat], overrides: [training.most_posts=50]}}"
-    models = f"experiment.models={{mine: {tuned}, plain: {{model: {encoder}}}}}"
-    result, output = experiment(lab, "compare", models)
-    assert "besides 3" in result.out
-    figures = table(output, "macro-f1")
-    assert figures.notna().sum(axis=1).to_dict() == {"mine, fine-tuned": 2, "plain, label embedding": 3, "TF-IDF": 1}
-    options = ["--text-column=message", "--label-column=verdict", "--problematic=hate", "--problematic=abuse", "--json"]
-    direct = cli("zeroshot", encoder, DATASETS["chat"]["path"], *options).json()
-    assert figures.loc["plain, label embedding", "chat"] == pytest.approx(direct["macro_f1"], abs=1e-4)
-    sizes = [metrics(run)["data"]["forum"]["splits"]["train"] for run in (lab.parent / "store").glob("forum-seed0-*")]
-    assert 50 <= min(sizes) <= 51
+def test_zero_shot_and_fine_tuned_models_in_one_table(lab, encoder, tmp_path):
+    (olid := tmp_path / "olid").mkdir()
+    posts = pd.DataFrame(
+        {"tweet": CHAT["message"], "subtask_a": CHAT["verdict"].ne("neutral").map({True: "OFF", False: "NOT"})}
+    )
+    posts["subtask_b"] = CHAT["verdict"].map({"neutral": "NULL", "abuse": "UNT", "hate": "TIN"})
+    posts[30:].to_csv(olid / "olid-training-v1.0.tsv", sep="\t")
+    for level in "ab":
+        test = posts[:30].query(f"subtask_{level} != 'NULL'")
+        test["tweet"].to_csv(olid / f"testset-level{level}.tsv", sep="\t", index_label="id")
+        test[f"subtask_{level}"].to_csv(olid / f"labels-level{level}.csv", header=False)
+    tuned = f"{{model: {encoder}, train: [olid_a, olid_b], overrides: [training.most_posts=50]}}"
+    options = ["datasets=[olid_a,olid_b]", f"data_dir={tmp_path}"]
+    models = f"experiment.models={{mine: {tuned}, plain: {{model: {encoder}, test: [olid_b]}}}}"
+    output = experiment(lab, "compare", models, *options)[1]
+    figures = table(output, "offenseval-2019")
+    assert figures["English B"].dropna().index.tolist() == [
+        "mine, fine-tuned",
+        "plain, label embedding",
+        "TF-IDF",
+        "published: the winner",
+    ]
+    assert pd.read_csv(output / "scores.csv").groupby("target")["posts"].nunique().tolist() == [1, 1]
+    direct = cli("zeroshot", encoder, "olid_b", "--data-dir", tmp_path, "--json").json()
+    assert figures.loc["plain, label embedding", "English B"] == pytest.approx(direct["macro_f1"], abs=1e-4)
+    (run,) = (lab.parent / "store").glob("olid_a+olid_b-*")
+    assert metrics(run)["data"]["olid_a"]["splits"]["train"] in (50, 51)
+    others = models.replace("test: [olid_b]", "test: [chat]")
+    assert "official test sets" in cli("experiment", lab, "experiment.protocol=compare", others, *options).error()
 
 
 def test_published_rows_stand_beside_ours():

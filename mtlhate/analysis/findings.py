@@ -1,16 +1,14 @@
 """Section 6.4 of the paper for any posts: everything that the report shows."""
 
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import regex
 
 from mtlhate.analysis import space, words
-from mtlhate.analysis.posts import pseudonyms
+from mtlhate.analysis.names import Names, pseudonyms
 from mtlhate.analysis.rates import rates
 from mtlhate.config import DatasetConfig
 from mtlhate.console import log, progress
@@ -44,9 +42,10 @@ class Findings:
 class Examination:
     def __init__(self, detector: Detector, posts: pd.DataFrame, head: str | None, names: bool, seed: int) -> None:
         """Labels the posts, and leaves out the empty and the unreadable."""
-        self.detector, self.head, self.seed, self.random = detector, head, seed, np.random.default_rng(seed)
+        self.detector, self.seed, self.random = detector, seed, np.random.default_rng(seed)
         task = head_of(detector.model, head)
-        scored = detector.predict(posts["text"], heads=task is not None)
+        scored = detector.predict(posts["text"], heads=task is not None, paths=bool(task and task.parent))
+        self.root = detector.model.heads.lineage(task)[0].name if task else None  # whose score SHAP explains
         if task is None:
             labels, given = (
                 {"harmless": False, "problematic": True},
@@ -64,14 +63,16 @@ class Examination:
         posts = posts.assign(label=pd.Series(given, posts.index))[~empty & ~scored["unreadable"]]
         if posts.empty:
             raise DataError("There is no post that this model can read.")
+        self.pseudonymous = "author" in posts and not names
+        self.names = Names(
+            posts["author"] if self.pseudonymous else pd.Series("", posts.index), detector.model.tokenizer
+        )
         self.posts = posts.assign(
             flagged=posts["label"].map(labels).astype(bool),
             label=pd.Categorical(posts["label"], list(labels)),
-            words=posts["text"].map(lambda text: " ".join(words.words_of(text))),
+            words=[" ".join(self.names.without(words.words_of(text), row)) for row, text in posts["text"].items()],
         )
-        self.hidden: set[str] = set()
-        if "author" in posts and not names:
-            self.hidden = {name.lower().lstrip("@") for name in posts["author"].unique()}
+        if self.pseudonymous:
             self.posts["author"] = pseudonyms(posts["author"], self.random)
         counts = {"read": len(scored), "empty": int(empty.sum()), "unreadable": int(scored["unreadable"].sum())}
         self.findings = Findings(f"the head of {head}" if head else f"the {detector.verdict} verdict", labels, counts)
@@ -90,16 +91,13 @@ class Examination:
             )
             found.rates["topic"] = rates(members, members["topic"]).loc[present]
         for label, own in posts.groupby("label", observed=True)["words"]:
-            found.terms[str(label)] = words.commonest(words.count_terms(own), self.hidden)
+            found.terms[str(label)] = words.commonest(words.count_terms(own))
 
     def explain(self) -> None:
         """A term's value is its mean contribution. Terms that occur only once count where there are too few others."""
         texts = self._sample(self.posts["text"][self.posts["flagged"]], EXPLAINED)
         with progress() as bars:
-            explained = [
-                self.detector.explain(self._shown(text), head=self.head, evaluations=EVALUATIONS)
-                for text in bars.track(texts, description="Explaining")
-            ]
+            explained = [self._explained(row) for row in bars.track(texts.index, description="Explaining")]
         self.findings.counts["explained"] = len(explained)
         terms = [
             (term, value)
@@ -140,10 +138,11 @@ class Examination:
         """The model's own datasets by their labels, and these posts by the model's."""
         corpora = {THESE_POSTS: self.posts}
         for task in self.detector.model.heads.roots:
+            settings = DatasetConfig(**self.detector.model.training["datasets"][task.name])
             try:
-                dataset = registry.create(
-                    task.name, DatasetConfig(**self.detector.model.training["datasets"][task.name]), data_dir
-                )
+                if settings.module or settings.huggingface:
+                    raise DataError("to read it would run code, or download data, that only the model folder names.")
+                dataset = registry.create(task.name, settings, data_dir)
                 dataset.load()
             except MtlhateError as error:
                 log.warning("%s is left out of the similarities: %s", task.name, error)
@@ -162,10 +161,9 @@ class Examination:
     def _sample(self, texts: pd.Series, most: int) -> pd.Series:
         return texts.sample(min(most, len(texts)), random_state=self.random).drop_duplicates()
 
-    def _shown(self, text: str) -> str:
-        """The start of a post, without the authors' names."""
-        return _without_names(" ".join(masked(text).replace("[link]", "http").split()[:EXPLAINED_WORDS]), self.hidden)
-
-
-def _without_names(text: str, names: Collection[str]) -> str:
-    return regex.sub(r"(?<![@\w])\w+", lambda word: "@user" if word[0].lower() in names else word[0], text)
+    def _explained(self, row: int) -> pd.DataFrame:
+        """The start of a post, with names masked once they have had their effect."""
+        start = " ".join(masked(self.posts["text"][row]).replace("[link]", "http").split()[:EXPLAINED_WORDS])
+        post = self.detector.explain(start, head=self.root, evaluations=EVALUATIONS)
+        parts = post["word"].map(words.words_of)
+        return post.assign(word=post["word"].where([self.names.without(own, row) == own for own in parts], "@user"))

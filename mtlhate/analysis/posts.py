@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mtlhate.console import log
 from mtlhate.data.tables import Column, Table
 from mtlhate.data.tables.delimited import without_guard
 from mtlhate.data.tables.posts import AUTHOR_COLUMNS, TEXT_COLUMNS
@@ -12,6 +13,7 @@ from mtlhate.errors import ConfigError, DataError
 
 USUAL: dict[str, Column] = {"author": AUTHOR_COLUMNS, "group": "group", "date": ("date", "created_at", "timestamp")}
 UNKNOWN = "(unknown)"
+TWITTER = "%a %b %d %H:%M:%S %z %Y"
 
 
 def read_posts(
@@ -20,7 +22,9 @@ def read_posts(
     """`text`, and those of `author`, `group` and `month` that the file has. `named` has the user's names of columns."""
     table = Table(path, [named["text"] or TEXT_COLUMNS], encoding=encoding, quoted=quoted)
     posts = table.read(
-        {"text": table.names[0]} | table.present(USUAL) | {key: name for key, name in named.items() if name}
+        {"text": table.names[0]}
+        | table.present({key: usual for key, usual in USUAL.items() if named[key] is None})
+        | {key: name for key, name in named.items() if name}
     )
     posts["text"] = without_guard(posts["text"])
     for column in posts.columns.intersection(["author", "group"]):
@@ -47,20 +51,20 @@ def months(dates: pd.Series, form: str | None, path: Path) -> pd.Series:
             raise DataError(f"{path}: the date {example!r} may have its day or its month first. Give --date-format.")
         century = np.where(last >= 100, 0, np.where(last < 69, 2000, 1900))
         year, month = year.fillna(last + century), month.fillna(second if first.max() > 12 else first)
-    if (bad := (dates != "") & ~month.between(1, 12)).any():
-        raise DataError(
-            f"{path}, row {bad.argmax() + 1}: cannot read the date {dates[bad].iloc[0][:40]!r}. "
-            "Give its form, such as --date-format '%d %b %Y'."
-        )
-    stamps = year * 100 + month
+        (seconds,) = _numbers(dates, r"^(\d{9,10})(?:\d{3})?(?:\.\d+)?$")  # since 1970, maybe with milliseconds
+        parsed = pd.to_datetime(seconds, unit="s", utc=True, errors="coerce")
+        parsed = parsed.fillna(pd.to_datetime(dates, format=TWITTER, errors="coerce", utc=True))
+        year, month = year.fillna(parsed.dt.year), month.fillna(parsed.dt.month)
+    known = month.between(1, 12)
+    if (bad := (dates != "") & ~known).any():
+        found = f"{path}: {bad.sum():,} dates cannot be read, such as {dates[bad].iloc[0][:40]!r}."
+        if bad.sum() >= known.sum():
+            raise DataError(f"{found} Give their form, such as --date-format '%d %b %Y', or --date-column '' to skip.")
+        log.warning("%s Their month counts as unknown.", found)
+    stamps = (year * 100 + month).where(known)
     return stamps.map(
         {stamp: f"{int(stamp) // 100}-{int(stamp) % 100:02}" for stamp in stamps.dropna().unique()}
     ).fillna(UNKNOWN)
-
-
-def pseudonyms(authors: pd.Series, random: np.random.Generator) -> pd.Series:
-    names = random.permutation(authors[authors != UNKNOWN].unique().to_numpy(object))
-    return authors.map({UNKNOWN: UNKNOWN} | {name: f"Author {number}" for number, name in enumerate(names, 1)})
 
 
 def _numbers(dates: pd.Series, pattern: str) -> list[pd.Series]:

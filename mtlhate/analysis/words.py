@@ -1,7 +1,7 @@
 """Terms, topics, and how alike the vocabularies of datasets are."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -55,8 +55,8 @@ def count_terms(posts: Iterable[str]) -> Counter[str]:
     return Counter(word for post in posts for word in post.split())
 
 
-def commonest(counts: Counter[str], hidden: Collection[str], most: int = 100) -> pd.Series:
-    telling = (term for term, _ in counts.most_common() if is_telling(term) and term not in hidden)
+def commonest(counts: Counter[str], most: int = 100) -> pd.Series:
+    telling = (term for term, _ in counts.most_common() if is_telling(term))
     return pd.Series({term: counts[term] for term, _ in zip(telling, range(most), strict=False)}, dtype=int)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from mtlhate.data import labels
-from mtlhate.data.tables import Column, Table, check_output
+from mtlhate.data.tables import Table, check_output
 from mtlhate.data.tables.delimited import without_guard
 from mtlhate.data.tables.posts import AUTHOR_COLUMNS, TEXT_COLUMNS
 from mtlhate.errors import DataError, OutputError
@@ -17,20 +17,19 @@ def read_items(
     text_column: str | None = None,
     author_column: str | None = None,
     *,
-    numbered: bool = False,
     encoding: str = "utf-8",
     quoted: bool = True,
 ) -> pd.DataFrame:
-    """`item` and `text`, with `author` and `selection_chance` where there are any. `numbered` rows need no `item`."""
+    """`text` and `item`, by default the row's number, with `author` and `selection_chance` where there are any."""
     table = Table(path, [text_column or TEXT_COLUMNS], encoding=encoding, quoted=quoted)
-    columns: dict[str, Column] = {"text": table.names[0], **({} if numbered else {"item": "item"})}
-    columns |= table.present({"item": "item", "selection_chance": "selection_chance"})
-    if not numbered:
-        columns |= {"author": author_column} if author_column else table.present({"author": AUTHOR_COLUMNS})
-    posts = table.read(columns)
+    usual = table.present(
+        {"item": "item", "author": author_column or AUTHOR_COLUMNS, "selection_chance": "selection_chance"}
+    )
+    posts = table.read({"text": table.names[0]} | usual | ({"author": author_column} if author_column else {}))
+    posts = posts.apply(without_guard) if len(posts) else posts
     posts["item"] = identifiers(posts["item"]) if "item" in posts else (posts.index + 1).astype(str)
     require_unique(posts["item"], path)
-    return posts.assign(text=without_guard(posts["text"]))
+    return posts
 
 
 def identifiers(cells: pd.Series) -> pd.Series:

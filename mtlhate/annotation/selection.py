@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mtlhate.annotation.items import identifiers, require_unique
 from mtlhate.console import log
 from mtlhate.data import labels
 from mtlhate.data.tables import Table, check_output, write_table
@@ -34,7 +35,14 @@ def select(
         raise DataError(
             f"{file} has no column 'problematic'. Name a --model, or score it with 'mtlhate predict' first."
         )
-    posts = table.read({"text": table.names[0]} | author | ({} if model else {"problematic": "problematic"}))
+    posts = table.read(
+        {"text": table.names[0]}
+        | author
+        | table.present({"item": "item"})
+        | ({} if model else {"problematic": "problematic"})
+    )
+    if "item" in posts:
+        require_unique(identifiers(posts["item"]), table.path)
     if model:
         from mtlhate.scoring.detector import Detector
 
@@ -55,7 +63,7 @@ def select(
     strata = 2 * pd.factorize(authors)[0] + flagged
     chances = _chances(strata, filled, budget)
     chosen = _draw(chances, strata, np.random.default_rng(seed))
-    added |= {"item": np.arange(1, len(posts) + 1), "selection_chance": chances}
+    added |= ({} if "item" in posts else {"item": np.arange(1, len(posts) + 1)}) | {"selection_chance": chances}
     write_table(Path(output), extended(table, added, chosen), source=table.path)
     return {
         "posts": len(posts),

@@ -34,7 +34,7 @@ def export_tasks(
     """Write an MTurk batch file and its template, and a Label Studio import file and its labelling config."""
     scheme = load_scheme(labels)
     paths = with_siblings(output, "mturk.csv", [".html", "-label-studio.json", "-label-studio.xml"], [file])
-    posts = read_items(Path(file), text_column, numbered=True, encoding=encoding, quoted=quoted)
+    posts = read_items(Path(file), text_column, encoding=encoding, quoted=quoted)
     posts = pd.DataFrame({"item": posts["item"], "text": posts["text"].map(masked)}).query("text != ''")
     if posts.empty:
         raise DataError(f"{file} holds no post.")

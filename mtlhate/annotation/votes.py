@@ -1,5 +1,6 @@
 """Votes from a long table, MTurk's results or a Label Studio export."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -83,7 +84,7 @@ def _read(path: Path, scheme: Scheme, encoding: str) -> pd.DataFrame:
     rows = rows.assign(
         item=identifiers(rows["item"]), worker=identifiers(rows["worker"]), dropped=rows.get("dropped", "")
     )
-    if (nameless := (rows["item"] == "") | (rows["worker"] == "")).any():
+    if (nameless := ((rows["item"] == "") | (rows["worker"] == "")) & (rows["label"].str.strip() != "")).any():
         raise DataError(f"{path}: vote {nameless.argmax() + 1} lacks its item or its worker.")
 
     def where(row: int) -> str:
@@ -119,6 +120,8 @@ def _mturk(table: Table) -> pd.DataFrame:
         raise DataError(f"{table.path} has no column Input.item_1, so it is not the result of a batch of ours.")
     wanted = [name for name in header if name.lower().startswith(("input.", "answer."))]
     cells = table.read({name.lower(): name for name in [*wanted, "WorkerId", "AssignmentStatus"]})
+    if "answer.taskanswers" in cells:
+        cells = cells.join(_flattened(cells.pop("answer.taskanswers"), table.path))
     rejected = np.where(cells["assignmentstatus"].str.strip().str.lower() == "rejected", "rejected", "")
     parts = []
     for slot in slots:
@@ -137,6 +140,15 @@ def _mturk(table: Table) -> pd.DataFrame:
     if not parts:
         raise DataError(f"{table.path} has no column Answer.label{slots[0]}.")
     return pd.concat(parts).sort_index(kind="stable").query("item != ''")
+
+
+def _flattened(answers: pd.Series, path: Path) -> pd.DataFrame:
+    """MTurk's other form, with all of a task's answers as JSON."""
+    try:
+        table = pd.json_normalize([json.loads(cell)[0] for cell in answers])
+    except (ValueError, LookupError, TypeError) as error:
+        raise DataError(f"{path}: cannot read the column Answer.taskAnswers ({error}).") from None
+    return table.astype(object).fillna("").astype(str).rename(columns=lambda name: f"answer.{name}".lower())
 
 
 def _label_studio(table: Table) -> pd.DataFrame:

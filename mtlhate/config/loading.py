@@ -52,6 +52,8 @@ def load_experiment(source: Source, overrides: Iterable[str] = ()) -> Experiment
     for name, entry in config.experiment.models.items():
         if not entry.model:
             raise ConfigError(f"'experiment.models.{name}' needs a 'model': a hub id or a folder.")
+        if any(override.startswith("recipe=") for override in entry.overrides):
+            raise ConfigError(f"'experiment.models.{name}' cannot have a recipe of its own. Set it for the experiment.")
         _require_datasets([*entry.train, *entry.test], config, f"experiment.models.{name}")
     return config
 

@@ -1,7 +1,8 @@
 import pandas as pd
 
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.tables import read_columns
+from mtlhate.data.tables import Table
+from mtlhate.data.tables.delimited import without_guard
 
 
 class PubFigsL(DatasetModule):
@@ -17,4 +18,7 @@ class PubFigsL(DatasetModule):
 
     def read(self) -> pd.DataFrame:
         group = {"group": self.settings.group} if self.settings.group else {}
-        return read_columns(self.folder / self.files[0], {"text": "text", "label": "label"} | group)
+        table = Table(self.folder / self.files[0], ["text", "label"])
+        posts = table.read({"text": "text", "label": "label"} | group)
+        aggregated = table.present({"votes": "votes"})  # then our own writer guarded its cells
+        return posts.assign(text=without_guard(posts["text"])) if aggregated else posts

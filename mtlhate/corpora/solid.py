@@ -22,6 +22,7 @@ class Solid(DatasetModule):
     terms = "CC BY 4.0"
     folder_name = "offenseval2020/en"
     official_test = True
+    soft_labels = True
     least_confidence = 0.6
     level: str
 

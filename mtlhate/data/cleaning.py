@@ -15,7 +15,7 @@ Rule = dict[str, str]
 
 URL = r"[Hh][Tt][Tt][Pp][Ss]?://\S+|www\.\S+|pic\.twitter\.com/\S+"
 MENTION = r"@(?<![\w$*#!]@)\w+"
-BARE_LINK = r"\b(?:[\w-]{1,63}\.){1,4}[a-z]{2,6}/\S+"
+BARE_LINK = r"\b(?:[\w-]{1,63}\.){1,4}(?:com|org|net|gov|edu|info|io|ly|co|tv|me|be|us|uk)\b(?:/\S*)?"
 EMAIL = r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,3}\.[A-Za-z]{2,}"
 EMOJI = r"[\p{Extended_Pictographic}\p{Regional_Indicator}]"
 EMOJI_GLUE = r"[\p{Emoji_Modifier}\p{Variation_Selector}\u200d\u20e3]"
@@ -92,8 +92,9 @@ essence = Cleaner([*_DECODE, {"rule": "lower"}, _replace(rf"^\W*rt\b|{URL}|{MENT
 masked = Cleaner(
     [
         {"rule": "unescape_html"},
-        _replace(f"{URL}|{BARE_LINK}", "[link]"),
+        _replace(URL, "[link]"),
         _replace(EMAIL, "[email]"),
+        _replace(BARE_LINK, "[link]"),
         _replace(MENTION, "@user"),
         _SQUEEZE,
     ]

@@ -45,8 +45,9 @@ class DatasetModule(LightningDataModule):
     downloads: Sequence[Download] = ()
     parent: str | None = None  # the dataset whose `parent_labels` this one refines
     parent_labels: Sequence[str] = ()
-    least_confidence: float | None = None
-    test_only = False
+    soft_labels = False
+    least_confidence = 0.0
+    test_only = False  # whether it is never trained on; `read` may then skip any training rows
     official_test = False  # whether it is judged on its test split even by models that never trained on it
     breakdown: Sequence[str] = ()  # columns by which `evaluate` reports accuracy
     instructions = ""  # how to get the files where there are no downloads
@@ -89,10 +90,14 @@ class DatasetModule(LightningDataModule):
         self.details = pd.DataFrame({name: self._column(table, self.detail_column(name)) for name in self.breakdown})
         mapping = {str(old): new for old, new in self.labels.items()} | (self.settings.labels or {})
         self._settle_labels(self._column(table, "label"), mapping)
-        self.shares = soft.shares(table, mapping, self.task.labels)
-        least = self.least_confidence if self.settings.least_confidence is None else self.settings.least_confidence
-        if least is not None or self.settings.most_deviation is not None:
-            splits.drop(posts, soft.doubtful(table, least, self.settings.most_deviation, self.name), "uncertain label")
+        self.shares: np.ndarray | None = None
+        least, most = self.settings.least_confidence, self.settings.most_deviation
+        if self.soft_labels:
+            self.shares = soft.shares(soft.means_of(table), mapping, self.task.labels, self.name)
+            least = self.least_confidence if least is None else least
+            splits.drop(posts, soft.doubtful(table, least, most, self.name), "uncertain label")
+        elif (least, most) != (None, None):
+            raise DataError(f"Dataset '{self.name}' has no soft labels for 'least_confidence' or 'most_deviation'.")
 
     def detail_column(self, name: str) -> str:
         """Where `read` puts a column of the breakdown."""

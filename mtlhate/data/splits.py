@@ -4,7 +4,7 @@ A table of posts has the columns `label`, `copy` and `key` (see `cache.identify`
 or "" for a row in use. It may have `group`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -46,12 +46,12 @@ def drop_duplicates(posts: pd.DataFrame) -> None:
     drop(posts, rows.duplicated(), "duplicate")
 
 
-def assign_splits(posts: pd.DataFrame, seed: int, parent: pd.DataFrame | None = None) -> None:
+def assign_splits(posts: pd.DataFrame, seed: int, relatives: Sequence[pd.DataFrame] = ()) -> None:
     """Take the validation and test splits that are not given out of the training rows, a tenth each, by class.
 
     Rows move in units: a group, else all near-copies of a post. Units are taken in the order of a seeded hash, so the
     split does not depend on the order of the file, and a post that two datasets share tends to land on the same side.
-    A post that is also in the `parent`, which is split already, takes its side from there.
+    A post that is also in one of the `relatives`, which are split already, takes its side from there.
     """
     posts.loc[posts["split"] == UNSET, "split"] = TRAIN
     rows = kept(posts, "label", "split", "group" if "group" in posts else "key").set_axis(
@@ -72,8 +72,9 @@ def assign_splits(posts: pd.DataFrame, seed: int, parent: pd.DataFrame | None = 
             units.loc[queue.index[:count], "split"] = split
             queue = queue.iloc[count:]
     posts.loc[rows.index, "split"] = rows["unit"].map(units["split"]).astype(np.int8)
-    if parent is not None:
-        sides = posts.loc[rows.index, "key"].map(kept(parent, "key", "split").groupby("key")["split"].max())
+    if relatives:
+        known = pd.concat([kept(relative, "key", "split") for relative in relatives])
+        sides = posts.loc[rows.index, "key"].map(known.groupby("key")["split"].max())
         sides = sides[sides.isin([TRAIN, *missing])]
         posts.loc[sides.index, "split"] = sides.astype(np.int8)
     if "group" in posts:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
+import pandas as pd
+
 from mtlhate.data import labels, splits
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, DataError
@@ -28,10 +30,17 @@ def link(modules: Sequence[DatasetModule]) -> None:
 
 
 def assign_in_order(modules: Sequence[DatasetModule], seed: int) -> None:
-    """Split each dataset, after its parent if that is among them."""
-    posts = {module.name: module.posts for module in modules}
-    for module in _parents_first(modules):
-        splits.assign_splits(module.posts, seed, posts.get(module.parent or ""))
+    """Within a hierarchy, the first dataset to hold a post decides its side.
+
+    Those with given splits or groups go first, and then the lowest levels, as their classes are the rarest.
+    """
+    families: dict[str | None, list[pd.DataFrame]] = {}
+    for module in (ordered := _parents_first(modules)):
+        families[module.name] = families.get(module.parent, [])
+    ordered.reverse()
+    for module in sorted(ordered, key=lambda m: (m.posts["split"].max() == splits.UNSET, "group" not in m.posts)):
+        splits.assign_splits(module.posts, seed, families[module.name])
+        families[module.name].append(module.posts)
 
 
 def split_together(modules: Sequence[DatasetModule], seed: int, excluded: Sequence[DatasetModule] = ()) -> None:

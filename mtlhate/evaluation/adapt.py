@@ -94,10 +94,16 @@ def adapt(
     if scores is new_scores:
         measured = agreement.measure_precisions(model, prepared.windows[: agreement.POSTS])
         model.precisions["adapted"] = measured["adapted"]
+    figures = {stage: binary(truth, flagged, 0.5) for stage, flagged in (("before", before), ("after", after))}
+    threshold = model.verdicts[verdict].threshold
+    model.card += (
+        f"\n## Adapted to another policy\n\nThis overrides the above. {len(truth):,} labelled posts changed {changed}. "
+        f"A post is flagged where the `{verdict}` verdict's score reaches {threshold:.3f}. Cross-validated macro-F1 on "
+        f"those posts: {figures['before']['macro_f1']:.3f} before, {figures['after']['macro_f1']:.3f} after.\n"
+    )
     model.heads.cpu()
     model.save(Path(output))
-    figures = {stage: binary(truth, flagged, 0.5) for stage, flagged in (("before", before), ("after", after))}
-    return figures | {"changed": changed, "threshold": model.verdicts[verdict].threshold}
+    return figures | {"changed": changed, "threshold": threshold}
 
 
 def _fit(inputs: np.ndarray, truth: np.ndarray, width: int) -> tuple[np.ndarray, float]:

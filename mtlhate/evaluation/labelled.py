@@ -19,27 +19,31 @@ from mtlhate.model.folder import Model
 
 
 def held_out_posts(module: DatasetModule, model: Model, own_split: bool) -> pd.DataFrame:
-    """The test split as training made it, or `whole_or_official`; either without the posts that the model saw."""
-    module.load()
-    flags = problematic_flags(module, _meanings(model))
+    """The test split as training made it, or `load_unseen`; either without the posts that the model saw."""
     if own_split:
-        family = [module]
-        while parent := family[-1].parent:
-            family.append(registry.create(parent, DatasetConfig(**model.training["datasets"][parent]), module.data_dir))
-            family[-1].load()
+        roots = {task.name: model.heads.lineage(task)[0] for task in model.heads.tasks}
+        family = [
+            module if name == module.name else registry.create(name, DatasetConfig(**settings), module.data_dir)
+            for name, settings in model.training["datasets"].items()
+            if roots[name] == roots[module.name]
+        ]
         for member in family:
+            member.load()
             member.sift(model.tokenizer.clean)
         assign_in_order(family, model.training["seed"])
     else:
-        whole_or_official(module, model.tokenizer.clean)
+        load_unseen(module, model.tokenizer.clean)
+    flags = problematic_flags(module, _meanings(model))
     splits.drop(module.posts, module.posts["split"] != splits.TEST, "not in the test split")
     splits.drop(module.posts, module.posts["key"].isin(model.seen), "seen in training")
     posts = remaining(module)
     return posts.assign(problematic=np.array(flags)[posts["label"]])
 
 
-def whole_or_official(module: DatasetModule, clean: Cleaner) -> None:
+def load_unseen(module: DatasetModule, clean: Cleaner) -> None:
     """For a model that never trained on the dataset, every row is a test row, unless there is an official test."""
+    module.test_only |= module.official_test
+    module.load()
     if not module.official_test:
         module.posts["split"] = splits.TEST
     splits.drop(module.posts, module.posts["split"] != splits.TEST, "not in the test split")

@@ -21,7 +21,7 @@ from mtlhate.model.heads import Heads, Logits
 from mtlhate.model.pretrained import load_model, quietly
 
 FORMAT = 2
-MANIFEST = "detector.json"
+MANIFEST, CARD = "detector.json", "README.md"
 
 
 @dataclass
@@ -46,6 +46,7 @@ class Model:
     training: dict[str, Any]  # the seed, the pretrained encoder's name (from format 2), and each dataset's settings
     ranges: Ranges = field(default_factory=dict)
     precisions: dict[str, dict[str, Any]] = field(default_factory=dict)  # by verdict; see scoring/agreement.py
+    card: str = ""
 
     def scores(self, logits: Logits, verdict: str, shift: float = 0.0) -> np.ndarray:
         """Of each window."""
@@ -80,6 +81,7 @@ class Model:
             except SafetensorError as error:
                 raise OSError(str(error)) from error
             (draft / "tokenizer.json").write_text(self.tokenizer.definition, encoding="utf-8")
+            (draft / CARD).write_text(self.card, encoding="utf-8")
             write_json(draft / MANIFEST, self.manifest())
 
     @classmethod
@@ -99,7 +101,9 @@ class Model:
             heads.load_state_dict(safetensors.torch.load_file(folder / "heads.safetensors"))
             ranges = safetensors.torch.load_file(folder / "ranges.safetensors")
             seen = safetensors.numpy.load_file(folder / "seen.safetensors")["keys"]
-            return cls(encoder, heads, tokenizer, verdicts, seen, manifest["training"], ranges, manifest["precisions"])
+            card = (folder / CARD).read_text(encoding="utf-8", errors="replace") if (folder / CARD).exists() else ""
+            training, precisions = manifest["training"], manifest["precisions"]
+            return cls(encoder, heads, tokenizer, verdicts, seen, training, ranges, precisions, card)
         except ModelError:
             raise
         except Exception as error:  # `tokenizers` raises the bare class

@@ -15,7 +15,7 @@ from mtlhate.data.cleaning import CLEANINGS, Cleaner
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.splits import TEST, TRAIN
 from mtlhate.data.together import split_together
-from mtlhate.evaluation.labelled import whole_or_official
+from mtlhate.evaluation.labelled import load_unseen
 from mtlhate.evaluation.metrics import binary, classification
 
 
@@ -41,8 +41,7 @@ def tfidf(config: Config, left_out: Sequence[str]) -> dict[str, Any]:
     train = pd.concat([table(dataset, dataset.rows(TRAIN)) for dataset in datasets])
     model = _fit(train["text"], train["problematic"])
     for dataset in excluded:
-        dataset.load()
-        whole_or_official(dataset, clean)
+        load_unseen(dataset, clean)
     whole = {dataset.name: table(dataset, dataset.rows(TEST)) for dataset in excluded}
     return {
         name: binary(whole[name]["problematic"].to_numpy(), model.predict(whole[name]["text"]), 0.5)

@@ -38,8 +38,6 @@ class Experiment:
         check_trainer(config)
         self.config, self.design = config, DESIGNS[config.experiment.protocol]
         datasets = registry.load_all(config.datasets | config.exclude, config.data_dir)
-        if config.experiment.protocol != "compare" and (lower := [d.name for d in datasets if d.parent]):
-            raise ConfigError(f"'{lower[0]}' refines another dataset, so it fits only the protocol 'compare'.")
         self.rows = {dataset.name: len(dataset.posts) for dataset in datasets}
         self.characters = sum(d.posts["text"].str.len().sum() for d in datasets) / sum(self.rows.values())
         study = Study(config, {dataset.name: _version(dataset) for dataset in datasets})
@@ -47,6 +45,7 @@ class Experiment:
         self.entries = [
             entry for seed in seeds for target in study.targets for entry in self.design.entries(study, seed, target)
         ]
+        _require_fit(config, [dataset for dataset in datasets if dataset.name in config.datasets])
         self.runs = list({run.folder: run for run, _ in self.entries}.values())
 
     def plan(self) -> tuple[str, pd.DataFrame]:
@@ -133,6 +132,19 @@ class Experiment:
         order = {name: place for place, name in enumerate(self.config.datasets)}
         scores = scores.sort_values("target", key=lambda targets: targets.map(order), kind="stable")
         return Results(self.design, self.config, scores, self.design.tables(scores), failures)
+
+
+def _require_fit(config: ExperimentConfig, datasets: list[DatasetModule]) -> None:
+    models = config.experiment.models.values()
+    tested = {name for entry in models for name in entry.test or entry.train or config.datasets}
+    for dataset in datasets:
+        if dataset.parent and not models:
+            raise ConfigError(f"'{dataset.name}' refines another dataset, so it fits only the protocol 'compare'.")
+        if dataset.name in tested and not (dataset.official_test and (dataset.parent or len(dataset.task.labels) == 2)):
+            raise ConfigError(
+                f"'compare' cannot test on '{dataset.name}': only OffensEval's official test sets give every kind of "
+                "model the same posts and labels."
+            )
 
 
 def _attempt(run: Run) -> None:

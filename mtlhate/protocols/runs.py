@@ -147,6 +147,7 @@ class Study:
         identity = [entry.model, entry.precision, self.versions[target], *map(asdict, LEVELS.values())]
         config = Config(
             self._folder(f"zero-shot-{Path(entry.model).name}-{target}", identity),
+            seed=base.experiment.seeds[0],
             data_dir=base.data_dir,
             model=ModelConfig(entry.model),
             datasets={target: base.datasets[target]},

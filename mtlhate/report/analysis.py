@@ -55,7 +55,7 @@ def analyze(
     examination.map_embeddings(encoders)
     examination.compare_datasets(Path(data_dir or default_data_dir()))
     with atomic(Path(output)) as draft:
-        _write(examination.findings, draft, pseudonyms=bool(examination.hidden))
+        _write(examination.findings, draft, pseudonyms=examination.pseudonymous)
     return examination.findings
 
 

@@ -95,6 +95,7 @@ class Detector:
         They add up from `attrs["base"]`, the log-odds of an empty text. With `head`, the score is that dataset's
         probability of a problematic label.
         """
+        warn_of_unreadable(self.model.tokenizer.alphabet.cannot_read(as_text(text, 1)))
         return explain(
             self.model, self.logits, head_of(self.model, head) or self.verdict, as_text(text, 1), evaluations
         )

@@ -27,6 +27,8 @@ def explain(
     model: Model, logits: Callable[[list[np.ndarray]], Logits], judge: Task | str, text: str, evaluations: int
 ) -> pd.DataFrame:
     """Partition SHAP over neighbouring words; a word that is absent is deleted. `judge` is a head or a verdict."""
+    if isinstance(judge, Task) and judge.parent:
+        raise ConfigError(f"'{judge.name}' has no problematic labels to explain. Name the top of its hierarchy.")
     require("shap")
     import shap
     from scipy.cluster.hierarchy import linkage
@@ -59,6 +61,5 @@ def _log_odds(model: Model, logits: Logits, judge: Task | str) -> np.ndarray:
     if isinstance(judge, str):
         calibration = model.verdicts[judge]
         return calibration.slope * model.heads.log_odds(logits, judge).cpu().double().numpy() + calibration.intercept
-    root = model.heads.lineage(judge)[0]
-    own, flags = logits[head_key(root)].cpu().double(), torch.tensor(root.flags)
+    own, flags = logits[head_key(judge)].cpu().double(), torch.tensor(judge.flags)
     return (own[:, flags].logsumexp(1) - own[:, ~flags].logsumexp(1)).numpy()

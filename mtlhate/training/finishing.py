@@ -16,6 +16,7 @@ from mtlhate.model.frozen import measure_ranges
 from mtlhate.model.heads import Heads, worst
 from mtlhate.scoring import agreement
 from mtlhate.scoring.calibration import calibrate
+from mtlhate.training.card import model_card
 from mtlhate.training.embedding import Embedded, embed
 from mtlhate.training.module import MultiTaskModule
 from mtlhate.training.nch import fit_nch
@@ -68,6 +69,7 @@ def finish(module: MultiTaskModule, data: CombinedData, config: Config) -> Outco
         {"test": _figures(model, test), "validation": _figures(model, validation)},
         _worst_errors(model, validation, data, config.wandb.log_errors),
     )
+    model.card = model_card(model, config, data.modules, outcome.figures["test"])
     model.ranges = measure_ranges(encoder, data.sample(TRAIN, RANGE_POSTS))
     _measure_precisions(model, data.sample(VALIDATION, agreement.POSTS))
     return outcome

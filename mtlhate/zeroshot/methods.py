@@ -26,7 +26,7 @@ class LabelEmbedding:
         self.model = model
         self.frame = Frame(tokenizer, model.config, str, specials=True, spare=2)  # RoBERTa reserves two positions
         wordings = self.frame.posts(list((question.labels | question.descriptions).values()), self.lead)
-        self._labels = torch.cat([self._vectors([ids]) for ids in wordings])
+        self._labels = torch.cat([self._vectors([ids[: self.frame.room]]) for ids in wordings])
 
     def __call__(self, posts: list[list[int]]) -> Tensor:
         return self._vectors(posts) @ self._labels.T
@@ -102,7 +102,8 @@ def _plain(question: Question, post: str) -> str:
 
 def _chat(tokenizer: Any, question: Question, post: str) -> str:
     turn = [{"role": "user", "content": question.asked_of(post)}]
-    return tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True) + question.answer
+    opening = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
+    return (opening + question.answer).rstrip(" ")
 
 
 def _require_distinct(answers: dict[str, list[tuple[int, ...]]], unknown: int | None) -> None:

@@ -48,9 +48,8 @@ class Frame:
     def continuation(self, words: str) -> list[int]:
         """The ids of words that follow the prompt."""
         prompt = self._render(STAND_IN)
-        before, after = (
-            self._tokenizer.encode(text, add_special_tokens=False) for text in (prompt, f"{prompt} {words}")
-        )
+        whole = prompt + words if prompt.endswith("\n") else f"{prompt} {words}"
+        before, after = (self._tokenizer.encode(text, add_special_tokens=False) for text in (prompt, whole))
         return after[len(before) :]
 
     def _whole(self, post: str) -> list[int]:

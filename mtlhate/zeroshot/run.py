@@ -14,7 +14,7 @@ from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.tables import Table, check_output, write_table
 from mtlhate.data.tables.posts import TEXT_COLUMNS, extended
 from mtlhate.errors import ConfigError, DataError
-from mtlhate.evaluation.labelled import problematic_flags, remaining, whole_or_official
+from mtlhate.evaluation.labelled import load_unseen, problematic_flags, remaining
 from mtlhate.evaluation.metrics import binary, classification
 from mtlhate.zeroshot import questions
 from mtlhate.zeroshot.classifier import CLEAN, ZeroShot
@@ -64,8 +64,7 @@ def judge(
     model: str, module: DatasetModule, prompt: str | Path | None = None, batch_size: int | None = None, **loading: Any
 ) -> dict[str, Any]:
     """By the question's labels where they are the dataset's, else by problematic against harmless."""
-    module.load()
-    whole_or_official(module, CLEAN)
+    load_unseen(module, CLEAN)
     posts, question = remaining(module), questions.choose(prompt, module.task.labels)
     names, says = list(question.labels), [label in question.problematic for label in question.labels]
     places = np.array(labels.places(module.task.labels, names))

@@ -9,6 +9,7 @@ from scipy.stats import binomtest
 
 from mtlhate import Detector, MtlhateError
 from mtlhate.analysis import words
+from mtlhate.analysis.names import Names
 from mtlhate.analysis.posts import months
 from mtlhate.analysis.rates import rates
 from mtlhate.analysis.space import hopkins
@@ -21,6 +22,12 @@ def test_hopkins_tells_uniform_from_clustered_points(dimensions):
     assert hopkins(random.random((600, dimensions)), random) == pytest.approx(0.5, abs=0.03)
     clustered = random.random((4, dimensions)).repeat(150, 0) + random.normal(0, 0.005, (600, dimensions))
     assert hopkins(clustered, random) > 0.95
+
+
+def test_names_go_from_posts_but_common_words_stay(run):
+    names = Names(pd.Series(["Ombran Herald", "liars", "@quillmaster"]), Detector.load(run).model.tokenizer)
+    post = ["ombran", "herald", "liars", "quillmaster"]
+    assert [names.without(post, row) for row in range(2)] == [["liars"], ["ombran", "herald"]]
 
 
 def test_ruzicka_by_hand():
@@ -52,6 +59,8 @@ def test_topics_match_whole_words_and_phrases(tmp_path):
         (["2019-03-14 22:40:00", "2019-04-02T01:00:00Z", ""], None),
         (["3/14/19 16:50", "4/2/19 1:00", ""], None),
         (["14.03.2019", "02.04.2019", ""], None),
+        (["1552603200", "1554166800000", "N/A"], None),
+        (["Thu Mar 14 20:19:24 +0000 2019", "Tue Apr 02 20:19:24 +0000 2019", ""], None),
         (["1 Mar 2019", "2 Apr 2019", ""], "%d %b %Y"),
     ],
 )

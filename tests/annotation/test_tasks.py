@@ -10,11 +10,14 @@ import pandas as pd
 import pytest
 
 import mtlhate
+from mtlhate.config import DatasetConfig
+from mtlhate.data import registry
 from tests.annotation.crowd import mturk_results
 from tests.support import CHAT, cli
 
+MARKUP = '<script>document.title="ran"</script><b>bold</b> "q" 😀'
 AWKWARD = {
-    '<script>document.title="ran"</script><b>bold</b> "q" 😀': '<script>document.title="ran"</script><b>bold</b> "q" 😀',
+    MARKUP: MARKUP,
     "=1+1 ${text_1} {{ x }} &amp; ü": "=1+1 ${text_1} {{ x }} & ü",
     "'@someone see https://example.org/a, bit.ly/x or a.b@example.org": "@user see [link] [link] or [email]",
 }
@@ -109,3 +112,22 @@ def test_an_output_never_replaces_an_input(batch):
     posts = batch.with_name("posts.csv")
     assert "is an input" in cli("annotate", "export", posts, "-o", posts).error()
     assert "--model" in cli("annotate", "select", posts, "-o", batch).error()
+
+
+def test_a_files_own_item_ids_are_kept(tmp_path):
+    posts = [{"Item": item, "text": f"post {item}", "problematic": True, "user": {"id": 1}} for item in (3, 1, 2)]
+    (tmp_path / "posts.json").write_text(json.dumps(posts))
+    cli("annotate", "select", tmp_path / "posts.json", "-o", tmp_path / "chosen.csv").ok()
+    cli("annotate", "export", tmp_path / "chosen.csv", "-o", tmp_path / "batch.csv").ok()
+    tasks = [task["data"] for task in json.loads((tmp_path / "batch-label-studio.json").read_text())]
+    assert {task["item"]: task["text"] for task in tasks} == {item: f"post {item}" for item in "123"}
+
+
+def test_answers_in_one_json_column_train_with_their_own_text(tmp_path):
+    answers = json.dumps([{"label_1": {"neutral": False, "abuse": True}}])
+    row = {"WorkerId": "A", "AssignmentStatus": "Approved", "Input.item_1": 1, "Input.text_1": "&#64;user fool"}
+    pd.DataFrame([row | {"Answer.taskAnswers": answers}]).to_csv(tmp_path / "results.csv", index=False)
+    mtlhate.aggregate(tmp_path / "results.csv", tmp_path / "pubfigs_l")
+    assert registry.create("pubfigs_l", DatasetConfig(), tmp_path).read().to_numpy().tolist() == [
+        ["@user fool", "abuse"]
+    ]

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from mtlhate import Detector
-from tests.support import CHAT, cli
+from tests.support import CHAT, cli, metrics
 
 POSTS = pd.concat([CHAT.assign(message=CHAT["message"] + ending) for ending in (" Yes.", " No.")], ignore_index=True)
 
@@ -16,6 +16,10 @@ def adapt(run, folder, flagged, *options):
 def test_a_model_learns_a_new_policy_and_keeps_its_other_verdicts(run, tmp_path):
     figures = adapt(run, tmp_path, POSTS["verdict"] == "abuse").json()
     assert figures["before"]["macro_f1"] + 0.1 < figures["after"]["macro_f1"]
+    card = (tmp_path / "adapted" / "README.md").read_text()
+    assert f"| 15 | {metrics(run)['test']['forum']['macro_f1']:.3f} |" in card
+    assert f"{figures['after']['macro_f1']:.3f} after" in card
+    assert str(run.parent.parent) not in card
     adapted = Detector.load(tmp_path / "adapted").predict(CHAT["message"], heads=True)
     assert (adapted["problematic"] == (CHAT["verdict"] == "abuse")).mean() > 0.9
     np.testing.assert_allclose(adapted["joint_score"], Detector.load(run).predict(CHAT["message"])["problematic_score"])

@@ -90,7 +90,7 @@ def test_hatecheck_is_broken_down_and_never_trained_on(run, tmp_path, encoder):
     figures = cli("evaluate", run, "hatecheck", "--data-dir", CORPORA, "--json").json()
     assert (figures["posts"], len(figures["by"]["functionality"]), len(figures["by"]["target"])) == (3728, 29, 8)
     config = write_config(tmp_path, encoder, datasets=["hatecheck"], data_dir=str(CORPORA))
-    assert "never trained on" in cli("train", config).error()
+    assert "is a test suite" in cli("train", config).error()
 
 
 def test_a_label_that_means_otherwise_to_the_model_is_not_guessed(tmp_path, encoder):

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from mtlhate import Detector
-from mtlhate.config import load_config
-from mtlhate.data import splits
+from mtlhate.config import DatasetConfig, load_config
+from mtlhate.data import registry, splits, survey
 from mtlhate.training.assembly import build
 from tests.support import CHAT, FORUM, cli, metrics, write_config
 
@@ -41,6 +41,16 @@ def test_a_post_lies_in_one_split_at_every_level(tmp_path, encoder, seed):
     used = pd.concat([splits.kept(module.posts, "text", "split") for module in data.modules])
     assert len(used) == len(CHAT) + 85 + 40
     assert used.groupby("text")["split"].nunique().max() == 1
+
+
+def test_a_rare_class_at_the_lowest_level_splits_with_any_seed(tmp_path):
+    levels = declared(tmp_path)
+    LEVELS.assign(c=LEVELS["c"].mask(LEVELS["c"].ne("").cumsum().le(3) & LEVELS["c"].ne(""), "OTH")).to_csv(
+        levels["c"]["path"]
+    )
+    for seed in range(8):
+        datasets = [registry.create(name, DatasetConfig(**entry), tmp_path) for name, entry in levels.items()]
+        assert sum(survey.check(datasets, seed=seed)["c"]["splits"].values()) == 40
 
 
 def test_heads_give_a_consistent_path(tree):

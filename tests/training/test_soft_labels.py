@@ -47,10 +47,9 @@ def test_level_c_and_the_confidence_filter(tmp_path, monkeypatch, spooled):
     )
 
 
-def test_distant_labels_are_never_the_truth_of_an_evaluation(tmp_path, run):
-    solid(tmp_path, "a", {"text": FORUM["post"] + " again", "average": 0.9, "std": 0.1}, ["OFF", "NOT"])
+def test_an_evaluation_does_not_even_read_the_distant_labels(tmp_path, run):
+    solid(tmp_path, "a", {"average": [0.9], "std": 0.1}, ["OFF", "NOT"])
     figures = cli("evaluate", run, "offenseval2020_en_a", "--data-dir", tmp_path, "--json").json()
-    assert figures["left_out"]["not in the test split"] == len(FORUM)
     assert figures["posts"] + figures["left_out"].get("seen in training", 0) == 12
 
 

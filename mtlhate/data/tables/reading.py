@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import pyarrow as pa
 
-from mtlhate.data.tables.cells import MIXED, has, texts
+from mtlhate.data.tables.cells import MIXED, has, texts, values
 from mtlhate.data.tables.delimited import DelimitedSource
 from mtlhate.data.tables.formats import KNOWN_SUFFIXES, format_of
 from mtlhate.data.tables.header import Column, matches, resolve
@@ -47,8 +47,8 @@ class Table:
         self.names = resolve(path, self.header, columns)
 
     def present(self, columns: Mapping[str, Column]) -> dict[str, Column]:
-        """Those of these columns that the file has."""
-        return {key: column for key, column in columns.items() if matches(self.header, column)}
+        """Those of these columns that the file has, unless they begin with lists or objects."""
+        return {key: column for key, column in columns.items() if any(map(self._is_flat, matches(self.header, column)))}
 
     def batches(self, rows: int, *, wanted_only: bool = False) -> Iterator[pa.Table]:
         """Every column, `rows` rows at a time; one empty chunk when there are no rows.
@@ -74,6 +74,11 @@ class Table:
 
         whole = _spooled(chunks()) if self.path.stat().st_size > SPOOL_BYTES else pa.concat_tables(chunks())
         return pd.DataFrame({key: pd.arrays.ArrowStringArray(whole[key]) for key in columns}, copy=False)
+
+    def _is_flat(self, name: str) -> bool:
+        with _reading(self.path):
+            chunk = next(self._source.chunks(1, [name]))
+        return self.header.count(name) > 1 or {list, dict}.isdisjoint(map(type, values(chunk[name], chunk.field(name))))
 
 
 def read_columns(
