@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 import pandas as pd
 
 import mtlhate
@@ -92,8 +93,8 @@ class Bench:
     def zeroshot(self) -> None:
         for model in ("google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"):
             for precision in ("fp32", "bf16"):
-                settings = {"model": model, "posts": self._unseen("tweets", 256), "precision": precision}
-                title = f"Prompting {model} about 256 tweets in {precision}"
+                settings = {"model": model, "posts": self._unseen("tweets", 192), "precision": precision}
+                title = f"Prompting {model} about 192 tweets in {precision}"
                 race(title, "zeroshot", ["mtlhate", "generate, length-sorted"], self.repeats, **settings)
 
     def solid(self) -> None:
@@ -103,13 +104,31 @@ class Bench:
             source, home, dirs_exist_ok=True, ignore=shutil.ignore_patterns("task_*"), copy_function=shutil.copyfile
         )
         sample = pd.read_csv(self.data_dir / "solid-sample" / "task_b_distant.tsv", sep="\t", keep_default_na=False)
-        for count in (1_000_000, 2_000_000):
+        for count in (100_000, 1_000_000):
             rows = sample.sample(count, replace=True, random_state=0, ignore_index=True)
             rows["text"] += " " + rows.index.astype(str)
             rows.to_csv(home / "task_a_distant.tsv", sep="\t", index=False)
             remove(cache := self.folder / "cache")
             config = {"cache_dir": cache, "data_dir": self.folder / "data", "datasets": ["offenseval2020_en_a"]}
             race(f"{count:,} rows of SOLID", "training", ["until the first step"], 1, config=config)
+
+    def study(self) -> None:
+        """The paper's sizes. With a tiny encoder, the large analysis shows the cost of all that grows with the file."""
+        random = np.random.default_rng(0)
+        for count in (16_000, 160_000):
+            items, places = np.divmod(np.arange(count), 8)
+            labels = random.choice(["neutral", "abuse", "hate"], count, p=[0.8, 0.12, 0.08])
+            votes = pd.DataFrame({"item": items, "worker": (items // 10 * 8 + places) % 456, "label": labels})
+            votes.to_csv(file := self.folder / "votes.csv", index=False)
+            race(f"{count:,} votes", "study", ["aggregate", "workers"], self.repeats, votes=file, count=count)
+        posts = self._posts("tweets").sample(305_000, replace=True, random_state=0, ignore_index=True)
+        posts["text"] += " " + posts.index.astype(str)
+        posts = posts.assign(author=posts.index % 15, date=pd.Timestamp("2012") + posts.index * pd.Timedelta("15min"))
+        tiny = workloads.random_encoder(self.folder / "tiny", workloads.TINY, tokenizer=MINILM)
+        for name, encoder, count in (("tiny-run", tiny, len(posts)), ("MiniLM", MINILM, 8000)):
+            model = self._trained(name, encoder, self._posts("mixed"), 2048)
+            posts[:count].to_csv(file := self.folder / "study.csv", index=False)
+            race(f"Analysing {count:,} posts, {name}", "study", ["analyze"], 1, model=model, posts=file, count=count)
 
     def gpu(self, sizes: dict[str, int] = workloads.BASE, count: int = 300_000) -> None:
         """Random weights and words, so it needs no download. One repeat, to stay within a few minutes."""
@@ -161,7 +180,9 @@ class Bench:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "suites", nargs="*", help="train, compiled, score, single, scale, zeroshot (these by default), solid, gpu"
+        "suites",
+        nargs="*",
+        help="train, compiled, score, single, scale, zeroshot, study (these by default), solid, gpu",
     )
     parser.add_argument("--data-dir", type=Path, default=default_data_dir())
     parser.add_argument("--folder", type=Path, default=Path("runs/bench"))
@@ -170,7 +191,7 @@ if __name__ == "__main__":
     options.folder.mkdir(parents=True, exist_ok=True)
     bench = Bench(options.data_dir, options.folder, options.repeats)
     try:
-        for suite in options.suites or ["train", "compiled", "score", "single", "scale", "zeroshot"]:
+        for suite in options.suites or ["train", "compiled", "score", "single", "scale", "zeroshot", "study"]:
             getattr(bench, suite)()
     except mtlhate.MtlhateError as error:
         sys.exit(f"Error: {error}")

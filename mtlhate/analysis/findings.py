@@ -163,7 +163,7 @@ class Examination:
 
     def _explained(self, row: int) -> pd.DataFrame:
         """The start of a post, with names masked once they have had their effect."""
-        start = " ".join(masked(self.posts["text"][row]).replace("[link]", "http").split()[:EXPLAINED_WORDS])
+        start = " ".join(masked(self.posts["text"][row]).replace("[link]", " http ").split()[:EXPLAINED_WORDS])
         post = self.detector.explain(start, head=self.root, evaluations=EVALUATIONS)
         parts = post["word"].map(words.words_of)
         return post.assign(word=post["word"].where([self.names.without(own, row) == own for own in parts], "@user"))

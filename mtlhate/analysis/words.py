@@ -14,19 +14,7 @@ from mtlhate.data.cleaning import masked
 from mtlhate.errors import ConfigError
 
 WORD = regex.compile(r"\[(?:link|email)\]|@user|(\w+(?:'\w+)*)")  # masks match, but give no word
-FILLERS = ENGLISH_STOP_WORDS | {
-    "rt",
-    "url",
-    "just",
-    "i'm",
-    "it's",
-    "don't",
-    "that's",
-    "we're",
-    "can't",
-    "i'll",
-    "we've",
-}
+FILLERS = ENGLISH_STOP_WORDS | {"rt", "url", "http", "https", "just", "i'm", "don't", "we're", "can't", "i'll", "we've"}
 
 TOPICS = {  # table 10 of the paper
     "Islam": "muslim muslims islamic islam religionofpeace",

@@ -90,11 +90,16 @@ def _write(findings: Findings, folder: Path, pseudonyms: bool) -> None:
         flagged=[label for label, flag in findings.labels.items() if flag],
         pseudonyms=pseudonyms,
         rates=rates,
+        percent=percent,
         terms=pd.DataFrame(ranked).rename(index=lambda place: place + 1),
         hopkins=hopkins,
         compared=COMPARED,
         figures=figures,
     )
+
+
+def percent(rates: pd.DataFrame) -> pd.DataFrame:
+    return rates.assign(**{name: rates[name].map("{:.2%}".format) for name in ("rate", "low", "high")})
 
 
 def _figures(findings: Findings, rates: dict[str, pd.DataFrame], hopkins: pd.DataFrame) -> dict[str, Figure]:

@@ -1,7 +1,6 @@
 """The figures of an analysis."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
-from scipy.stats import gaussian_kde
+from sklearn.neighbors import KernelDensity
 
 from mtlhate.analysis.space import LEAST_POINTS
 from mtlhate.report.pages import COLOURS, plain, tidy
@@ -61,9 +60,12 @@ def clouds(terms: Mapping[str, pd.Series], colours: Mapping[str, str]) -> Figure
 
     columns = min(len(terms), 3 if len(terms) != 4 else 2)
     rows = -(-len(terms) // columns)
-    figure = Figure(figsize=(10, rows * (0.4 + 6.6 / max(columns, 2))), layout="constrained")
+    figure = Figure(figsize=(10, rows * (0.4 + 6.6 / max(columns, 2))))
+    figure.set_layout_engine("constrained", wspace=0.08)
     for index, (label, counts) in enumerate(terms.items(), 1):
-        cloud = WordCloud(font_manager.findfont("DejaVu Sans"), 900, 600, background_color="white", random_state=0)
+        cloud = WordCloud(
+            font_manager.findfont("DejaVu Sans"), 900, 600, background_color="white", margin=8, random_state=0
+        )
         cloud.color_func = lambda *_, colour=colours[label], **__: colour
         axes = figure.add_subplot(rows, columns, index, title=plain(label))
         axes.imshow(cloud.generate_from_frequencies({term[:40]: count for term, count in counts.items()}).to_array())
@@ -104,13 +106,12 @@ def densities(maps: Mapping[str, pd.DataFrame], colours: Mapping[str, str]) -> F
         for label, rows in points.groupby("label", observed=True):
             own, colour = rows[["x", "y"]].to_numpy().T, colours[str(label)]
             axes.scatter(own[0], own[1], 3, colour, alpha=0.35, linewidths=0, rasterized=True)
-            with suppress(np.linalg.LinAlgError):  # the points lie on a line
-                if len(rows) >= LEAST_POINTS:
-                    kernel = gaussian_kde(own, 0.2)
-                    levels = np.unique(np.quantile(kernel(own), 1 - np.array(MASS)))
-                    density = kernel(grid.reshape(2, -1)).reshape(grid.shape[1:])
-                    shades = [to_rgba(colour, 0.12 * (step + 1)) for step in range(len(levels))]
-                    axes.contourf(*grid, density, [*levels, np.inf], colors=shades)
+            if len(rows) >= LEAST_POINTS:
+                kernel = KernelDensity(bandwidth=(high - low).max() / 45, rtol=1e-3).fit(own.T)
+                levels = np.unique(np.quantile(kernel.score_samples(own.T), 1 - np.array(MASS)))
+                density = kernel.score_samples(grid.reshape(2, -1).T).reshape(grid.shape[1:]).clip(levels[0] - 5)
+                shades = [to_rgba(colour, 0.13 * (step + 1)) for step in range(len(levels))]
+                axes.contourf(*grid, density, [*levels, np.inf], colors=shades)
     present = next(iter(maps.values()))["label"].unique()
     handles = [Patch(color=colour, label=plain(label)) for label, colour in colours.items() if label in present]
     figure.legend(handles=handles, loc="outside lower center", ncols=6, frameon=False)
