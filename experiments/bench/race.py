@@ -56,7 +56,9 @@ def _row(name: str, runs: list[dict[str, Any]]) -> str:
         f"{min(rates):,.0f}-{max(rates):,.0f}" if len(rates) > 1 else "",
         "part only" if runs[0].get("partial") else middle("seconds", "{:.0f}"),
         middle("gigabytes", "{:.2f}"),
-        middle("macro_f1", "macro-F1 {:.3f}") + middle("changed", "{:.2%} differ"),
+        middle("macro_f1", "macro-F1 {:.3f}")
+        + middle("changed", "{:.2%} differ")
+        + middle("unmapped", "{:.2f} GB without mapped files"),
     ]
     return f"| {' | '.join(cells)} |"
 

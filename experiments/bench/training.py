@@ -1,5 +1,7 @@
 """Contenders in training. Each takes one pass over the training rows, then predicts the test rows."""
 
+import re
+import threading
 import time
 from functools import partial
 from pathlib import Path
@@ -136,11 +138,20 @@ def until_first_step(config: dict[str, Any], folder: str) -> dict[str, Any]:
     def stop(*_: Any) -> None:
         raise Started
 
+    sizes = []
+
+    def watch() -> None:
+        """Peak RAM also counts mapped files, which the system can drop at any time."""
+        while True:
+            sizes.append(int(re.search(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[1]))
+            time.sleep(0.02)
+
+    threading.Thread(target=watch, daemon=True).start()
     MultiTaskModule.training_step = stop
     try:
         mtlhate.train(config | {"output": folder})
     except Started:
-        return {}
+        return {"unmapped": max(sizes) / 2**20}
     raise AssertionError("training did not start")
 
 

@@ -34,7 +34,7 @@ def read_items(
 
 def identifiers(cells: pd.Series) -> pd.Series:
     """Of items and workers, as they were before a spreadsheet or our own CSV writer touched them."""
-    return without_guard(cells).str.strip().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    return without_guard(cells).str.normalize("NFKC").str.strip().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
 
 
 def require_unique(items: pd.Series, path: Path) -> None:

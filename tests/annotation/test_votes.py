@@ -65,7 +65,7 @@ def test_other_labels_with_two_harmless_ones(tmp_path):
 
 def test_an_unknown_label_and_a_second_vote_are_named(tmp_path):
     (votes := tmp_path / "votes.csv").write_text(
-        "Item;Worker;Label\n7;ann;Neutral \n7.0; ann;hate\n7;ann;hate\n7;bo;\n"
+        "Item;Worker;Label\n7;ann;Neutral \n7.0; ann;hate\n７;ann;hate\n7;bo;\n"
     )
     figures, table, err = aggregate(votes)
     assert (table["label"].tolist(), figures["left_out"]) == (["neutral"], {"no answer": 1, "second vote": 2})
