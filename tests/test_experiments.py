@@ -7,6 +7,7 @@ from scipy import stats
 
 from mtlhate.config import load_experiment
 from mtlhate.protocols.designs import DESIGNS
+from mtlhate.protocols.experiment import Experiment
 from tests.support import CHAT, DATASETS, FORUM, ROOT, Process, cli, metrics, write_config
 
 
@@ -105,6 +106,15 @@ def test_jobs_started_together_share_the_runs(lab, tmp_path):
     assert "".join(logs).count("Training,") == 3
     assert table(tmp_path, "macro-f1").notna().all(axis=None)
     assert all(json.loads(file.read_text())["posts"] for file in tmp_path.glob("store/*/unseen/*"))
+
+
+def test_a_second_gpu_gets_a_process_that_takes_runs(lab, tmp_path, monkeypatch):
+    """Two GPUs are pretended, and this process takes no run, so the other one must do them all."""
+    monkeypatch.setattr(Experiment, "_gpus", lambda _: ["0", "1"])
+    monkeypatch.setattr(Experiment, "work", lambda *_: [])
+    options = [f"output={tmp_path}", f"experiment.runs={tmp_path}/store", "experiment.targets=[chat]"]
+    cli("experiment", lab, *options).ok()
+    assert table(tmp_path, "macro-f1")["chat"].notna().sum() == 4
 
 
 def test_zero_shot_and_fine_tuned_models_in_one_table(lab, encoder, tmp_path):
