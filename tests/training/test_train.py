@@ -16,7 +16,7 @@ from tests.support import DATASETS, FORUM, cli, make_encoder, metrics, weights, 
 
 def test_a_run_learns_and_leaves_its_folder(run):
     assert {"config.yaml", "metrics.json", "last.ckpt", "model"} <= {path.name for path in run.iterdir()}
-    assert {path.suffix for path in (run / "model").rglob("*.*")} == {".json", ".safetensors"}
+    assert {path.suffix for path in (run / "model").rglob("*.*")} == {".json", ".md", ".safetensors"}
     for figures in metrics(run)["test"].values():
         assert figures["macro_f1"] > 0.75
         assert list(figures["verdicts"]) == ["joint", "mean", "mv", "nch"]
