@@ -13,7 +13,7 @@ from mtlhate.config.loading import load_section
 from mtlhate.data.cleaning import masked
 from mtlhate.errors import ConfigError
 
-WORD = regex.compile(r"\[(?:link|email)\]|@user|(\w+(?:'\w+)*)")  # masks match, but give no word
+WORD = regex.compile(r"\[(?:link|email)\]|@user(?:'s)?|(\w+(?:'\w+)*)")  # masks match, but give no word
 FILLERS = ENGLISH_STOP_WORDS | {"rt", "url", "http", "https", "just", "i'm", "don't", "we're", "can't", "i'll", "we've"}
 
 TOPICS = {  # table 10 of the paper

@@ -10,7 +10,7 @@ from mtlhate.data import labels
 from mtlhate.errors import ConfigError
 
 DEFINITIONS = {
-    "neutral": "Neither of the other two.",
+    "neutral": "Neither abuse nor hate.",
     "abuse": "Bullies, harasses, insults or otherwise offends a person or a group, but not for who they are.",
     "hate": "Attacks, discriminates against, or stirs up hatred or violence against a person or a group for who they "
     "are, such as their origin, faith, gender or disability. It may do so openly or by implication.",

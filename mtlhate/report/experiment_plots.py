@@ -29,7 +29,7 @@ def bars(scores: pd.DataFrame) -> Figure:
         places = np.arange(len(targets)) - 0.4 + width * (index + 0.5)
         colour = "0.65" if model == TFIDF else COLOURS[index % len(COLOURS)]
         axes.bar(places, values["mean"], width, yerr=values["std"], label=plain(model), color=colour)
-    figure.legend(loc="outside upper center", ncols=min(len(models), 4), frameon=False)
+    figure.legend(loc="outside upper center", ncols=len(models) if len(models) < 6 else 3, frameon=False)
     return figure
 
 

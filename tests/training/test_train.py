@@ -60,7 +60,7 @@ def test_the_paper_loss_is_the_sum_of_each_datasets_mean_over_oversampled_rows(t
         own = batch.tasks == index
         assert len(set(np.bincount(batch.labels[own]))) == 1
         expected += F.cross_entropy(logits[head_key(task)][own], torch.from_numpy(batch.labels[own]))
-    torch.testing.assert_close(module.objective(logits, batch.tasks, batch.labels)[0], expected)
+    torch.testing.assert_close(module.objective(logits, batch.tasks, batch.shares)[0], expected)
 
 
 def test_a_dataset_of_weight_zero_teaches_nothing(tmp_path, encoder):
@@ -68,7 +68,7 @@ def test_a_dataset_of_weight_zero_teaches_nothing(tmp_path, encoder):
     module, data = build(load_config(write_config(tmp_path, encoder, datasets=datasets)))
     batch = data.join(next(iter(data.train_dataloader()))[0])
     vectors = module.encoder(batch.flat_windows()).detach().requires_grad_()
-    module.objective(module.heads(vectors), batch.tasks, batch.labels)[0].backward()
+    module.objective(module.heads(vectors), batch.tasks, batch.shares)[0].backward()
     assert (vectors.grad.abs().sum(1) > 0).tolist() == (batch.tasks == 0).tolist()
 
 
