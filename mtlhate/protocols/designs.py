@@ -178,6 +178,6 @@ DESIGNS = {
         "Zero-shot and fine-tuned models",
         _compare,
         _compare_tables,
-        "Macro-F1, on the official test set where there is one. Published rows are in grey.",
+        "Macro-F1 on the official test sets. Published rows are in grey.",
     ),
 }

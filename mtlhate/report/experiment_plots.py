@@ -15,7 +15,7 @@ def _canvas(targets: list[str] | None) -> tuple[Figure, Axes]:
     axes = tidy(figure.subplots())
     axes.set_ylabel("macro-F1")
     if targets:
-        axes.set_xticks(range(len(targets)), [target.replace("2020_", "2020\n") for target in targets])
+        axes.set_xticks(range(len(targets)), [target.replace("offenseval2020_", "2020 ") for target in targets])
     return figure, axes
 
 
