@@ -22,9 +22,7 @@ def read_items(
 ) -> pd.DataFrame:
     """`text` and `item`, by default the row's number, with `author` and `selection_chance` where there are any."""
     table = Table(path, [text_column or TEXT_COLUMNS], encoding=encoding, quoted=quoted)
-    usual = table.present(
-        {"item": "item", "author": author_column or AUTHOR_COLUMNS, "selection_chance": "selection_chance"}
-    )
+    usual = table.present({"item": "item", "author": AUTHOR_COLUMNS, "selection_chance": "selection_chance"})
     posts = table.read({"text": table.names[0]} | usual | ({"author": author_column} if author_column else {}))
     posts = posts.apply(without_guard) if len(posts) else posts
     posts["item"] = identifiers(posts["item"]) if "item" in posts else (posts.index + 1).astype(str)

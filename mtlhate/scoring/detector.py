@@ -95,10 +95,9 @@ class Detector:
         They add up from `attrs["base"]`, the log-odds of an empty text. With `head`, the score is that dataset's
         probability of a problematic label.
         """
-        warn_of_unreadable(self.model.tokenizer.alphabet.cannot_read(as_text(text, 1)))
-        return explain(
-            self.model, self.logits, head_of(self.model, head) or self.verdict, as_text(text, 1), evaluations
-        )
+        text = as_text(text, 1)
+        warn_of_unreadable(self.model.tokenizer.alphabet.cannot_read(text))
+        return explain(self.model, self.logits, head_of(self.model, head) or self.verdict, text, evaluations)
 
     def prepare(self, texts: list[Any], first_row: int = 0) -> Prepared:
         """The part of `predict` that needs no model, so that it can run ahead of `score`."""
