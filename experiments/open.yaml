@@ -1,3 +1,4 @@
 # The corpora that `mtlhate datasets fetch` can download. Reddit and Gab are for non-commercial use.
 output: runs/open
-datasets: [davidson, reddit, gab, fox, stormfront]
+datasets: [davidson, reddit, gab, fox, stormfront, dynahate]
+exclude: [hatecheck]
