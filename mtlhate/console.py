@@ -4,7 +4,7 @@ import logging
 import sys
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 log = logging.getLogger("mtlhate")
@@ -24,7 +24,9 @@ def progress(shown: bool = True) -> Progress:
         BarColumn(),
         TextColumn("{task.completed:,.0f} posts"),
         TimeElapsedColumn(),
+        TimeRemainingColumn(),
         console=console,
+        speed_estimate_period=600,  # a part of a file can take minutes
         transient=True,
         disable=not (shown and console.is_terminal),
     )

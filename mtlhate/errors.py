@@ -1,5 +1,6 @@
 """The errors that users see: each message names its cause, and the command line prints it without a traceback."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -36,6 +37,17 @@ class Interrupted(MtlhateError):
     def __init__(self, message: str, signal: int) -> None:
         super().__init__(message)
         self.status = 128 + signal
+
+
+def first_line(error: BaseException) -> str:
+    """What another library's error says, without its advice and its dumps."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Torch reports it as a RuntimeError, on the CPU without a type of its own."""
+    by_torch = isinstance(error, RuntimeError) and re.search("out of memory|can't allocate memory", str(error))
+    return isinstance(error, MemoryError) or bool(by_torch)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

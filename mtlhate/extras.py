@@ -4,18 +4,20 @@ from importlib.util import find_spec
 
 from mtlhate.errors import ConfigError
 
-EXTRAS = dict.fromkeys(["onnx", "onnxscript", "onnxruntime"], "onnx") | {"krippendorff": "annotation"}
-EXTRAS |= dict.fromkeys(["shap", "umap", "wordcloud"], "analysis")
+EXTRAS = {  # each module, and the package that brings it
+    "onnx": {"onnx": "onnx", "onnxscript": "onnxscript", "onnxruntime": "onnxruntime"},
+    "annotation": {"krippendorff": "krippendorff"},
+    "analysis": {"shap": "shap", "umap": "umap-learn", "wordcloud": "wordcloud"},
+}
 
 
-def lacking(*modules: str) -> str | None:
-    """What to install, if any of these is missing."""
-    for module in modules:
-        if not find_spec(module):
-            return f"{module} is not installed. In the project's folder, run: pip install '.[{EXTRAS[module]}]'"
+def lacking(extra: str) -> str | None:
+    """What to install, if any of it is missing."""
+    if missing := [package for module, package in EXTRAS[extra].items() if not find_spec(module)]:
+        return f"Run 'pip install {' '.join(missing)}', or in the project's folder: pip install '.[{extra}]'"
     return None
 
 
-def require(*modules: str) -> None:
-    if remedy := lacking(*modules):
-        raise ConfigError(remedy)
+def require(extra: str) -> None:
+    if remedy := lacking(extra):
+        raise ConfigError(f"This needs the extra '{extra}'. {remedy}")

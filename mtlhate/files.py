@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from mtlhate.errors import OutputError
+from mtlhate.errors import DataError, OutputError
 
 UNFINISHED = ".unfinished-"
 
@@ -32,9 +32,21 @@ def atomic(target: Path) -> Iterator[Path]:
         remove(draft)
 
 
+def require_writable(target: Path) -> None:
+    """Fail before the work, if its result could not be written as `target`. Creates nothing."""
+    folder = next(parent for parent in target.absolute().parents if os.path.exists(parent))  # noqa: PTH110 (never raises)
+    if not folder.is_dir():
+        raise OutputError(f"Cannot write {target}: {folder} is not a folder.")
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise OutputError(f"Cannot write {target}: the folder {folder} is not writable.")
+
+
 def require_vacant(folder: Path) -> None:
+    require_writable(folder)
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise OutputError(f"{folder} exists already. Choose a new or empty folder.")
+    if folder.resolve() == Path.cwd():
+        raise OutputError(f"{folder} is the working folder, which cannot be replaced. Name a new one.")
 
 
 def remove(path: Path) -> None:
@@ -54,4 +66,7 @@ def write_json(target: Path, content: Any) -> None:
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_text(encoding="utf-8"))
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise DataError(f"{path} is damaged or cut short: it is not valid JSON.") from error

@@ -17,6 +17,8 @@ os.environ.update(
 )
 pytest.register_assert_rewrite("tests.support")
 
+import torch  # noqa: E402
+
 from tests.support import cli, make_encoder, write_config  # noqa: E402
 
 
@@ -33,3 +35,10 @@ def run(tmp_path_factory, encoder):
     config = write_config(folder, encoder, model=model, trainer={"max_epochs": 15}, training={"learning_rate": 3e-3})
     cli("train", config).ok()
     return folder / "run"
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """UMAP can raise the count for the whole process, and runs are compared bit for bit."""
+    yield
+    torch.set_num_threads(1)

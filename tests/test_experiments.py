@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from mtlhate import run_experiment
 from mtlhate.config import load_experiment
 from mtlhate.protocols.designs import DESIGNS
 from mtlhate.protocols.experiment import Experiment
@@ -46,6 +47,9 @@ def test_leave_one_out_keeps_the_targets_posts_out_of_training(lab):
     assert list(figures.index) == ["joint", "mv", "nch", "TF-IDF"]
     assert list(figures) == ["forum", "chat", "my_third", "mean"]
     fold = next((lab.parent / "store").glob("without-forum-*"))
+    assert not (fold / "last.ckpt").exists()
+    again = run_experiment(lab, f"output={output}").tables["Macro-F1 on the left-out dataset"]
+    assert again.to_numpy() == pytest.approx(figures.to_numpy(), abs=1e-4)
     data = metrics(fold)["data"]["my_third"]
     assert 5 <= data["dropped"]["also in forum"] <= 10
     direct = cli(

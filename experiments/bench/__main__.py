@@ -8,13 +8,14 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
-import numpy as np
 import pandas as pd
 
 import mtlhate
 from experiments.bench import workloads
-from experiments.bench.race import race
+from experiments.bench.commands import Inputs, time_commands
+from experiments.bench.race import race, run_once
 from mtlhate.config.schema import default_data_dir
 from mtlhate.files import remove
 
@@ -28,6 +29,7 @@ class Bench:
     data_dir: Path
     folder: Path
     repeats: int
+    only: list[str]
 
     def train(self) -> None:
         for encoder, kind, count, test, extra in [
@@ -73,22 +75,32 @@ class Bench:
             times.append(time.perf_counter() - started)
         print(f"\n`mtlhate --help`: {median(times):.2f} s ({min(times):.2f}-{max(times):.2f})")
 
+    def commands(self) -> None:
+        encoder = workloads.random_encoder(self.folder / "tiny", workloads.TINY, tokenizer=MINILM)
+        tiny = self._trained("tiny-run", encoder, self._posts("mixed"), 2048)
+        time_commands(Inputs(self.data_dir, self.folder), (MINILM, self._minilm()), (encoder, tiny), self.only)
+
+    def bulk(self) -> None:
+        """As many posts as the paper's study has, with a real encoder."""
+        model = self._minilm()
+        given = Inputs(self.data_dir, self.folder).of(300_000, MINILM, model)
+        with TemporaryDirectory() as folder:
+            print("\n**300,000 posts with MiniLM**\n\n| Command | Seconds | Peak GB |\n|---|--:|--:|")
+            for name in ("predict", "analyze"):
+                result = run_once("calls", "command line", {"name": name, "given": given}, folder)
+                print(f"| `{name}` | {result['seconds']:.0f} | {result['gigabytes']:.2f} |", flush=True)
+                given["posts"] = f"{folder}/scored.csv"
+
     def scale(self) -> None:
-        """A million distinct posts. Scoring uses a tiny encoder, so it shows the cost of everything else."""
+        """A million distinct posts, before and after their tokens are cached."""
         posts = self._posts("mixed").sample(1_000_000, replace=True, random_state=0, ignore_index=True)
         posts["text"] += " " + posts.index.astype(str)
-        for count in (100_000, 1_000_000):
-            posts[:count].to_csv(self.folder / f"{count}.csv", index=False)
+        posts.to_csv(file := self.folder / "million.csv", index=False)
         remove(cache := self.folder / "cache")
-        dataset = {"path": str(self.folder / "1000000.csv"), "problematic": ["1"]}
+        dataset = {"path": str(file), "problematic": ["1"]}
         config = {"cache_dir": cache, "model": {"encoder": MINILM}, "datasets": {"million": dataset}}
         for title in ("A million rows, first run", "A million rows, second run"):
             race(title, "training", ["until the first step"], 1, config=config)
-        encoder = workloads.random_encoder(self.folder / "tiny", workloads.TINY, tokenizer=MINILM)
-        model = self._trained("tiny-run", encoder, posts, 64)
-        for count in (100_000, 1_000_000):
-            title = f"Scoring {count:,} rows with a tiny encoder"
-            race(title, "scoring", ["mtlhate, fp32"], 1, model=model, posts=self.folder / f"{count}.csv")
 
     def zeroshot(self) -> None:
         for model in ("google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"):
@@ -111,24 +123,6 @@ class Bench:
             remove(cache := self.folder / "cache")
             config = {"cache_dir": cache, "data_dir": self.folder / "data", "datasets": ["offenseval2020_en_a"]}
             race(f"{count:,} rows of SOLID", "training", ["until the first step"], 1, config=config)
-
-    def study(self) -> None:
-        """The paper's sizes. With a tiny encoder, the large analysis shows the cost of all that grows with the file."""
-        random = np.random.default_rng(0)
-        for count in (16_000, 160_000):
-            items, places = np.divmod(np.arange(count), 8)
-            labels = random.choice(["neutral", "abuse", "hate"], count, p=[0.8, 0.12, 0.08])
-            votes = pd.DataFrame({"item": items, "worker": (items // 10 * 8 + places) % 456, "label": labels})
-            votes.to_csv(file := self.folder / "votes.csv", index=False)
-            race(f"{count:,} votes", "study", ["aggregate", "workers"], self.repeats, votes=file, count=count)
-        posts = self._posts("tweets").sample(305_000, replace=True, random_state=0, ignore_index=True)
-        posts["text"] += " " + posts.index.astype(str)
-        posts = posts.assign(author=posts.index % 15, date=pd.Timestamp("2012") + posts.index * pd.Timedelta("15min"))
-        tiny = workloads.random_encoder(self.folder / "tiny", workloads.TINY, tokenizer=MINILM)
-        for name, encoder, count in (("tiny-run", tiny, len(posts)), ("MiniLM", MINILM, 8000)):
-            model = self._trained(name, encoder, self._posts("mixed"), 2048)
-            posts[:count].to_csv(file := self.folder / "study.csv", index=False)
-            race(f"Analysing {count:,} posts, {name}", "study", ["analyze"], 1, model=model, posts=file, count=count)
 
     def gpu(self, sizes: dict[str, int] = workloads.BASE, count: int = 300_000) -> None:
         """Random weights and words, so it needs no download. One repeat, to stay within a few minutes."""
@@ -163,6 +157,9 @@ class Bench:
             mtlhate.train(config)
         return self.folder / name / "model"
 
+    def _minilm(self) -> Path:
+        return self._trained(TITLES[MINILM], MINILM, self._posts("mixed"), 2048)
+
     def _model(self, encoder: str) -> Path:
         """Briefly trained, with its ONNX export and ONNX Runtime's own int8 form of that."""
         from onnxruntime.quantization import quantize_dynamic
@@ -182,16 +179,17 @@ if __name__ == "__main__":
     parser.add_argument(
         "suites",
         nargs="*",
-        help="train, compiled, score, single, scale, zeroshot, study (these by default), solid, gpu",
+        help="train, compiled, score, single, scale, zeroshot, commands (these by default), bulk, solid, gpu",
     )
     parser.add_argument("--data-dir", type=Path, default=default_data_dir())
     parser.add_argument("--folder", type=Path, default=Path("runs/bench"))
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", action="append", default=[], help="a command to time in the suite 'commands'")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
-    bench = Bench(options.data_dir, options.folder, options.repeats)
+    bench = Bench(options.data_dir, options.folder, options.repeats, options.only)
     try:
-        for suite in options.suites or ["train", "compiled", "score", "single", "scale", "zeroshot", "study"]:
+        for suite in options.suites or ["train", "compiled", "score", "single", "scale", "zeroshot", "commands"]:
             getattr(bench, suite)()
     except mtlhate.MtlhateError as error:
         sys.exit(f"Error: {error}")

@@ -9,8 +9,8 @@ import pandas as pd
 
 from mtlhate.analysis import space, words
 from mtlhate.analysis.names import Names, pseudonyms
+from mtlhate.analysis.posts import verdicts
 from mtlhate.analysis.rates import rates
-from mtlhate.config import DatasetConfig
 from mtlhate.console import log, progress
 from mtlhate.data import registry
 from mtlhate.data.cleaning import masked
@@ -19,6 +19,7 @@ from mtlhate.scoring.detector import Detector
 from mtlhate.scoring.explanation import head_of
 
 EXPLAINED, EVALUATIONS, EXPLAINED_WORDS, EXAMPLES = 200, 120, 100, 3
+SHAP_TERMS = 20
 EMBEDDED, EMBEDDED_A_TOPIC = 3000, 300
 COMPARED = 20_000  # posts of each dataset and side
 THESE_POSTS, NO_LABEL = "these posts", "(none)"
@@ -44,20 +45,16 @@ class Examination:
         """Labels the posts, and leaves out the empty and the unreadable."""
         self.detector, self.seed, self.random = detector, seed, np.random.default_rng(seed)
         task = head_of(detector.model, head)
-        scored = detector.predict(posts["text"], heads=task is not None, paths=bool(task and task.parent))
         self.root = detector.model.heads.lineage(task)[0].name if task else None  # whose score SHAP explains
-        if task is None:
-            labels, given = (
-                {"harmless": False, "problematic": True},
-                np.where(scored["problematic"], "problematic", "harmless"),
-            )
-        else:
-            labels = (
-                {NO_LABEL: False} | dict.fromkeys(task.labels, True)
-                if task.parent
-                else dict(zip(task.labels, task.flags, strict=True))
-            )
+        if task:
+            scored = detector.predict(posts["text"], heads=True, paths=bool(task.parent))
             given = scored[f"{head}_label"].fillna(NO_LABEL).to_numpy()
+            labels = {label: bool(task.parent) or label in task.problematic for label in task.labels}
+            labels |= {NO_LABEL: False} if task.parent else {}
+        else:
+            scored = verdicts(detector, posts)
+            given = np.where(scored["problematic"], "problematic", "harmless")
+            labels = {"harmless": False, "problematic": True}
         labels = dict(sorted(labels.items(), key=lambda item: item[1]))
         empty = scored["problematic_score"] == 0
         posts = posts.assign(label=pd.Series(given, posts.index))[~empty & ~scored["unreadable"]]
@@ -110,9 +107,8 @@ class Examination:
             pd.DataFrame(terms, columns=["term", "value"]).groupby("term")["value"].agg(shap="mean", occurrences="size")
         )
         repeated = table[table["occurrences"] > 1]
-        self.findings.shap = (repeated if len(repeated) >= 20 else table).sort_values("shap", key=abs, ascending=False)[
-            :20
-        ]
+        table = repeated if len(repeated) >= SHAP_TERMS else table
+        self.findings.shap = table.sort_values("shap", key=abs, ascending=False)[:SHAP_TERMS]
         self.findings.examples = sorted(explained, key=lambda post: -post["contribution"].sum())[:EXAMPLES]
 
     def map_embeddings(self, encoders: dict[str, space.Encoder]) -> None:
@@ -134,11 +130,11 @@ class Examination:
                 places = space.project(vectors.loc[mapped].to_numpy(), self.seed)
                 found.maps[stage] = pd.DataFrame(places, mapped, ["x", "y"]).assign(label=posts["label"]).dropna()
 
-    def compare_datasets(self, data_dir: Path) -> None:
+    def compare_datasets(self, data_dir: str | Path | None) -> None:
         """The model's own datasets by their labels, and these posts by the model's."""
         corpora = {THESE_POSTS: self.posts}
         for task in self.detector.model.heads.roots:
-            settings = DatasetConfig(**self.detector.model.training["datasets"][task.name])
+            settings = self.detector.model.datasets[task.name]
             try:
                 if settings.module or settings.huggingface:
                     raise DataError("to read it would run code, or download data, that only the model folder names.")

@@ -10,8 +10,10 @@ from mtlhate.data.tables import Column, Table
 from mtlhate.data.tables.delimited import without_guard
 from mtlhate.data.tables.posts import AUTHOR_COLUMNS, TEXT_COLUMNS
 from mtlhate.errors import ConfigError, DataError
+from mtlhate.scoring.detector import Detector
 
 USUAL: dict[str, Column] = {"author": AUTHOR_COLUMNS, "group": "group", "date": ("date", "created_at", "timestamp")}
+CHECKED = 1000
 UNKNOWN = "(unknown)"
 TWITTER = "%a %b %d %H:%M:%S %z %Y"
 
@@ -19,12 +21,13 @@ TWITTER = "%a %b %d %H:%M:%S %z %Y"
 def read_posts(
     path: Path, named: dict[str, str | None], date_format: str | None, encoding: str, quoted: bool
 ) -> pd.DataFrame:
-    """`text`, and those of `author`, `group` and `month` that the file has. `named` has the user's names of columns."""
+    """`text`, and those of `author`, `group`, `month` and `score` that the file has. `named` has the user's names."""
     table = Table(path, [named["text"] or TEXT_COLUMNS], encoding=encoding, quoted=quoted)
     posts = table.read(
         {"text": table.names[0]}
         | table.present({key: usual for key, usual in USUAL.items() if named[key] is None})
         | {key: name for key, name in named.items() if name}
+        | table.present({"score": "problematic_score"})
     )
     posts["text"] = without_guard(posts["text"])
     for column in posts.columns.intersection(["author", "group"]):
@@ -33,6 +36,19 @@ def read_posts(
     if "date" in posts:
         posts["month"] = months(posts.pop("date").str.strip(), date_format, path)
     return posts
+
+
+def verdicts(detector: Detector, posts: pd.DataFrame) -> pd.DataFrame:
+    """A file that `predict` scored with this model is not scored again. A sample shows whether it was."""
+    scores = pd.to_numeric(posts.get("score", pd.Series([""])), errors="coerce").astype(float)
+    if scores.between(0, 1).all():
+        sample = posts["text"].sample(min(len(posts), CHECKED), random_state=0)
+        fresh = detector.score(detector.prepare(sample.tolist()))["problematic_score"]
+        if np.allclose(fresh, scores[sample.index], rtol=0, atol=1e-3):
+            unreadable = posts["text"].map(detector.model.tokenizer.alphabet.cannot_read).astype(bool)
+            flagged = scores >= detector.threshold
+            return pd.DataFrame({"problematic": flagged, "problematic_score": scores, "unreadable": unreadable})
+    return detector.predict(posts["text"])
 
 
 def months(dates: pd.Series, form: str | None, path: Path) -> pd.Series:

@@ -40,8 +40,8 @@ def aggregate(
         raise DataError(f"{blocklist} blocks every worker.")
     if not voted.all():
         log.warning("%d items had only blocked workers, and get no label.", (~voted).sum())
-    if remedy := lacking("krippendorff"):
-        log.warning("Alpha is left out: %s", remedy)
+    if remedy := lacking("annotation"):
+        log.warning("Alpha is left out. %s", remedy)
 
     chosen, totals = decide(counts, scheme.flags, strategy), counts.sum(1)
     table = pd.DataFrame({"item": votes.items["item"], "label": np.array(scheme.names)[chosen], "votes": totals})

@@ -25,7 +25,7 @@ def decide(counts: np.ndarray, flags: np.ndarray, strategy: str = "HL") -> np.nd
 def alpha(counts: np.ndarray) -> float | None:
     """Krippendorff's, nominal. None where it is undefined, or its package is missing."""
     counts = counts[counts.sum(1) > 1]
-    if np.count_nonzero(counts.sum(0)) < 2 or lacking("krippendorff"):
+    if np.count_nonzero(counts.sum(0)) < 2 or lacking("annotation"):
         return None
     import krippendorff
 

@@ -46,13 +46,10 @@ def select(
     if model:
         from mtlhate.scoring.detector import Detector
 
-        added = {
-            str(name): values.to_numpy()
-            for name, values in Detector.load(model, device=device).predict(posts["text"]).items()
-        }
-        flagged = added["problematic"]
+        added = Detector.load(model, device=device).predict(posts["text"])
+        flagged = added["problematic"].to_numpy()
     else:
-        added, flagged = {}, labels.yes_or_no(posts["problematic"], f"{file}, column 'problematic'")
+        added, flagged = posts[[]], labels.yes_or_no(posts["problematic"], f"{file}, column 'problematic'")
     if not author:
         log.warning("%s has no author column, so all posts count as one author's. See --author-column.", file)
     authors = posts["author"].str.strip().str.casefold() if author else pd.Series("", posts.index)
@@ -63,7 +60,7 @@ def select(
     strata = 2 * pd.factorize(authors)[0] + flagged
     chances = _chances(strata, filled, budget)
     chosen = _draw(chances, strata, np.random.default_rng(seed))
-    added |= ({} if "item" in posts else {"item": np.arange(1, len(posts) + 1)}) | {"selection_chance": chances}
+    added = added.assign(**{} if "item" in posts else {"item": posts.index + 1}, selection_chance=chances)
     write_table(Path(output), extended(table, added, chosen), source=table.path)
     return {
         "posts": len(posts),

@@ -31,7 +31,7 @@ def review_workers(
     encoding: str = "utf-8",
 ) -> dict[str, Any]:
     """Write a row for each worker, which is also the proposed blocklist, and beside it the items to redo."""
-    require("krippendorff")
+    require("annotation")
     paths = with_siblings(output, "workers.csv", ["-redo.csv"], [*as_paths(files), posts])
     votes = read_votes(files, load_scheme(labels), encoding)
     workers = assess(votes)
@@ -56,10 +56,7 @@ def assess(votes: Votes) -> pd.DataFrame:
         others = votes.counts(blocked)[table["item"]]
         others[np.arange(len(table)), table["label"]] -= ~blocked[table["worker"]]
         odds = _careless_log_odds(votes, others, blocked)
-        blocked = alternating | (odds > np.log(LEAST_ODDS)) & (
-            table["worker"].value_counts().sort_index() >= LEAST_VOTES
-        )
-        blocked = np.asarray(blocked)
+        blocked = alternating | (odds > np.log(LEAST_ODDS)) & (np.bincount(table["worker"]) >= LEAST_VOTES)
 
     pairs = table.assign(majority=decide(others, votes.scheme.flags))[others.any(1)]
     one_hot = np.eye(len(names), dtype=int)
@@ -98,11 +95,7 @@ def _careless_log_odds(votes: Votes, others: np.ndarray, blocked: np.ndarray) ->
     """A Bayes factor. A careless worker draws from some mix of labels, whatever the post. An attentive one answers as
     the crowd does where the others voted alike, but may be stricter or milder."""
     flags, judged = votes.scheme.flags, others.any(1)
-    worker, label, others = (
-        votes.table["worker"].to_numpy()[judged],
-        votes.table["label"].to_numpy()[judged],
-        others[judged],
-    )
+    (worker, label), others = votes.table[["worker", "label"]].to_numpy()[judged].T, others[judged]
     situation = 5 * decide(others, flags) + np.rint(4 * (others @ flags) / others.sum(1)).astype(int)
     usual = np.full((5 * len(flags), len(flags)), 0.5)
     np.add.at(usual, (situation, label), ~blocked[worker])

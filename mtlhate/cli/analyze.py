@@ -12,7 +12,7 @@ from mtlhate.console import log
 
 def analyze(
     model: options.Model,
-    file: Annotated[Path, Argument(help="The posts.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="The posts.")],
     output: options.NewFolder,
     head: options.Head = None,
     text_column: options.TextColumn = None,
@@ -61,7 +61,7 @@ def analyze(
 
 def explain(
     model: options.Model,
-    text: Annotated[str, Argument(help="One post.")],
+    text: Annotated[str, Argument(metavar="TEXT", help="One post.")],
     head: options.Head = None,
     as_json: options.AsJson = False,
     device: options.Device = "auto",

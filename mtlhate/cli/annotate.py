@@ -1,14 +1,15 @@
 """mtlhate annotate ..."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 from mtlhate.cli import options
-from mtlhate.cli.output import print_frame, print_json, print_table
+from mtlhate.cli.output import print_facts, print_frame, print_json
 from mtlhate.console import log
 from mtlhate.errors import OutputError
+from mtlhate.files import require_writable
 
 app = Typer(no_args_is_help=True, help="Have a crowd label posts: select, export, check the workers, aggregate.")
 
@@ -22,7 +23,7 @@ Posts = Annotated[Path | None, Option(help="The file that 'select' wrote, for th
 
 @app.command()
 def select(
-    file: Annotated[Path, Argument(help="Posts, scored by 'mtlhate predict' unless there is a --model.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="Posts: scored by 'mtlhate predict', or by --model.")],
     output: Output,
     model: Annotated[Path | None, Option(help="The model that flags posts.")] = None,
     budget: Annotated[int | None, Option(min=1, help="Select this many posts at most.")] = None,
@@ -35,7 +36,7 @@ def select(
     quoted: options.Quoted = True,
 ) -> None:
     """Choose all flagged posts, and as many harmless ones for each author."""
-    from mtlhate.annotation.selection import select
+    from mtlhate import select
 
     facts = select(
         file,
@@ -49,12 +50,12 @@ def select(
         encoding=encoding,
         quoted=quoted,
     )
-    (print_json if as_json else _print_facts)(facts)
+    (print_json if as_json else print_facts)(facts)
 
 
 @app.command()
 def export(
-    file: Annotated[Path, Argument(help="The posts to label.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="The posts to label.")],
     output: Output,
     labels: Labels = None,
     per_task: Annotated[int, Option(min=1, max=100, help="Posts in one MTurk task.")] = 10,
@@ -65,7 +66,7 @@ def export(
     quoted: options.Quoted = True,
 ) -> None:
     """Write tasks for Mechanical Turk and for Label Studio."""
-    from mtlhate.annotation.tasks import export_tasks
+    from mtlhate import export_tasks
 
     facts = export_tasks(
         file,
@@ -77,7 +78,7 @@ def export(
         encoding=encoding,
         quoted=quoted,
     )
-    (print_json if as_json else _print_facts)(facts)
+    (print_json if as_json else print_facts)(facts)
 
 
 @app.command()
@@ -91,10 +92,10 @@ def workers(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Measure each worker, propose a blocklist, and list the items to redo."""
-    from mtlhate.annotation.workers import review_workers
+    from mtlhate import review_workers
 
     facts = review_workers(files, output, labels=labels, posts=posts, text_column=text_column, encoding=encoding)
-    (print_json if as_json else _print_facts)(facts)
+    (print_json if as_json else print_facts)(facts)
 
 
 @app.command()
@@ -119,6 +120,8 @@ def aggregate(
 
     if report and report.suffix.lower() != ".html":
         raise OutputError(f"The report's name must end in .html: {report}")
+    if report:
+        require_writable(report)
     figures = aggregate(
         files,
         output,
@@ -132,7 +135,7 @@ def aggregate(
         encoding=encoding,
     )
     if report:
-        from mtlhate.report.votes import write_votes_report
+        from mtlhate import write_votes_report
 
         write_votes_report(figures, report)
         log.info("The report is %s", report)
@@ -141,8 +144,4 @@ def aggregate(
         return
     for title, table in tables(figures).items():
         print_frame(title, table)
-    _print_facts({key: figures[key] for key in ("labels", "left_out", "files")})
-
-
-def _print_facts(facts: dict[str, Any]) -> None:
-    print_table("", ["", ""], [[key.replace("_", " "), value or 0] for key, value in facts.items()])
+    print_facts({key: figures[key] for key in ("labels", "left_out", "files")})

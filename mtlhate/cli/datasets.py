@@ -1,15 +1,11 @@
 """mtlhate datasets ..."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from mtlhate.cli import options
-from mtlhate.cli.output import print_json, print_table
-
-if TYPE_CHECKING:
-    from mtlhate.data.dataset import DatasetModule
+from mtlhate.cli.output import print_facts, print_json, print_table
 
 app = typer.Typer(no_args_is_help=True, help="List, fetch and check datasets.")
 
@@ -17,13 +13,13 @@ Names = Annotated[list[str], typer.Argument(metavar="NAME...", help="Names of da
 
 
 @app.command("list")
-def list_datasets(data_dir: options.DataDir = None, as_json: options.AsJson = False) -> None:
+def show(data_dir: options.DataDir = None, as_json: options.AsJson = False) -> None:
     """Show the built-in datasets and those of installed plug-ins."""
+    from mtlhate import list_datasets
     from mtlhate.config.schema import default_data_dir
-    from mtlhate.data.survey import catalogue
 
     folder = data_dir or default_data_dir()
-    entries = catalogue(folder)
+    entries = list_datasets(data_dir=folder)
     if as_json:
         print_json(entries)
         return
@@ -37,35 +33,21 @@ def list_datasets(data_dir: options.DataDir = None, as_json: options.AsJson = Fa
 @app.command()
 def fetch(names: Names, data_dir: options.DataDir = None, as_json: options.AsJson = False) -> None:
     """Download datasets from their publishers."""
-    from mtlhate.data import survey
+    from mtlhate import fetch_datasets
 
-    datasets, _ = _create(names, data_dir)
-    survey.fetch([dataset for dataset in datasets if dataset.downloads or dataset.files])
+    folders = fetch_datasets(names, data_dir=data_dir)
     if as_json:
-        print_json({dataset.name: {"folder": str(dataset.folder)} for dataset in datasets})
+        print_json(folders)
 
 
 @app.command()
 def check(names: Names, data_dir: options.DataDir = None, as_json: options.AsJson = False) -> None:
     """Count rows, labels, lengths, dropped rows, duplicates and overlap."""
-    from mtlhate.data import survey
+    from mtlhate import check_datasets
 
-    datasets, settings = _create(names, data_dir)
-    report = survey.check(datasets, *settings)
+    report = check_datasets(names, data_dir=data_dir)
     if as_json:
         print_json(report)
         return
     for name, facts in report.items():
-        print_table(name, ["", ""], [[key.replace("_", " "), value or 0] for key, value in facts.items()])
-
-
-def _create(names: list[str], data_dir: Path | None) -> tuple[list["DatasetModule"], tuple[str, int]]:
-    """The datasets, and the cleaning and seed that go with them."""
-    from mtlhate.config import load_config
-    from mtlhate.data import registry
-
-    is_config = len(names) == 1 and Path(names[0]).suffix.lower() in (".yaml", ".yml")
-    config = load_config(names[0] if is_config else {"datasets": names})
-    folder = data_dir or Path(config.data_dir)
-    datasets = [registry.create(name, settings, folder) for name, settings in config.datasets.items()]
-    return datasets, (config.model.cleaning, config.seed)
+        print_facts(facts, name)

@@ -18,13 +18,17 @@ def print_json(content: Any) -> None:
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     columns = (Column(Text(name), overflow="fold") for name in header)
-    table = Table(*columns, title=Text(title), title_justify="left", box=box.SIMPLE_HEAD)
+    table = Table(*columns, title=Text(title), title_justify="left", box=box.SIMPLE_HEAD, show_header=any(header))
     for row in rows:
         table.add_row(*(Text(_cell(value)) for value in row))
     console = Console()
     if not console.is_terminal:
         console.width = 160
     console.print(table)
+
+
+def print_facts(facts: Mapping[str, Any], title: str = "") -> None:
+    print_table(title, ["", ""], [[key.replace("_", " "), value or 0] for key, value in facts.items()])
 
 
 def print_frame(title: str, frame: Any) -> None:
@@ -91,6 +95,10 @@ def print_evaluation(figures: Mapping[str, Any]) -> None:
         print_table(
             "Worst errors", ["label", "score", "post"], [[e["label"], e["score"], e["text"][:300]] for e in errors]
         )
+    _print_left_out(figures)
+
+
+def _print_left_out(figures: Mapping[str, Any]) -> None:
     if figures["left_out"]:
         print_table("Left out", ["reason", "rows"], figures["left_out"].items())
 
@@ -103,4 +111,5 @@ def print_adaptation(figures: Mapping[str, Any]) -> None:
     print_table(
         f"Cross-validated on {figures['before']['posts']:,} posts", ["", "macro-F1", "precision", "recall"], rows
     )
+    _print_left_out(figures)
     print(f"Changed: {figures['changed']}. The threshold is {figures['threshold']:.3f}.")

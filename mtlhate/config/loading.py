@@ -8,37 +8,27 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast, get_args, get_origin
 
-import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from mtlhate.config.schema import RECIPES, Config, ExperimentConfig
-from mtlhate.errors import ConfigError, suggest
+from mtlhate.config.yaml_text import parse_yaml, read_yaml
+from mtlhate.console import log
+from mtlhate.errors import ConfigError, first_line, suggest
 
 Source = str | Path | Mapping[str, Any]
 S = TypeVar("S")
 C = TypeVar("C", bound=Config)
 
 
-class TextLoader(yaml.SafeLoader):
-    """Leaves scalars as text for the schema to convert, so that labels such as OFF, no and 007 stay as written."""
-
-    yaml_implicit_resolvers = {
-        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for place, (key, _) in enumerate(node.value):
-            if key.value in keys[:place]:
-                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
 def load_config(source: Source, overrides: Iterable[str] = ()) -> Config:
     """The recipe's settings, then those of the file or mapping, then the overrides."""
     return _load(Config, source, overrides)
+
+
+def load_either(source: Source) -> Config:
+    """A training's config or an experiment's, for what they share."""
+    return _load(ExperimentConfig, source, ())
 
 
 def load_experiment(source: Source, overrides: Iterable[str] = ()) -> ExperimentConfig:
@@ -61,12 +51,12 @@ def load_experiment(source: Source, overrides: Iterable[str] = ()) -> Experiment
 def load_section(schema: type[S], path: Path) -> S:
     """A YAML file with the keys of any dataclass."""
     with _explained():
-        return _merged(schema, _conform(_read(path), schema, ""))
+        return _merged(schema, _conform(read_yaml(path), schema, ""))
 
 
 def _load(schema: type[C], source: Source, overrides: Iterable[str]) -> C:
     layers = [
-        _without_paths(source) if isinstance(source, Mapping) else _read(Path(source)),
+        _without_paths(source) if isinstance(source, Mapping) else read_yaml(_located(Path(source))),
         *map(_parse_override, overrides),
     ]
     layers = [_conform(layer, schema, "") for layer in layers]
@@ -91,6 +81,17 @@ def _load(schema: type[C], source: Source, overrides: Iterable[str]) -> C:
     return config
 
 
+def _located(path: Path) -> Path:
+    """The project's `experiments/NAME.yaml` is also found from another folder."""
+    package = Path(__file__).parents[1]
+    if path.parent == Path("experiments") and not path.exists():
+        for bundled in (package / path, package.parent / path):  # in a wheel, and in a checkout
+            if bundled.is_file():
+                log.info("Using %s", bundled)
+                return bundled
+    return path
+
+
 def _merged(schema: type[S], *layers: Any) -> S:
     return cast(S, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), *layers)))
 
@@ -100,7 +101,7 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except OmegaConfBaseException as error:
-        raise ConfigError(f"Bad value for '{error.full_key}': {str(error).splitlines()[0]}.") from error
+        raise ConfigError(f"Bad value for '{error.full_key}': {first_line(error)}.") from error
 
 
 def _require_datasets(names: list[str], config: Config, key: str) -> None:
@@ -114,28 +115,11 @@ def sweep_trial() -> str | None:
     return os.environ.get("WANDB_RUN_ID") if "WANDB_SWEEP_ID" in os.environ else None
 
 
-def _read(path: Path) -> Any:
-    try:
-        return _parse(path.read_bytes(), str(path)) or {}
-    except OSError as error:
-        raise ConfigError(f"Cannot read the config {path}: {error.strerror}.") from error
-
-
-def _parse(content: str | bytes, origin: str) -> Any:
-    try:
-        return yaml.load(content, TextLoader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConfigError(f"{origin}{line}: not valid YAML: {error.problem}.") from error
-    except yaml.YAMLError as error:
-        raise ConfigError(f"{origin}: not YAML in UTF-8: {str(error).splitlines()[0]}.") from error
-
-
 def _parse_override(override: str) -> dict[str, Any]:
     key, equals, text = override.partition("=")
     if not equals:
         raise ConfigError(f"'{override}' is not of the form key=value.")
-    value = _parse(text, f"The override '{key}'")
+    value = parse_yaml(text, f"The override '{key}'")
     for part in reversed(key.split(".")):
         value = {part: value}
     return value

@@ -29,9 +29,9 @@ class Alphabet:
             return False
         letters = LETTER.findall(essence(text))
         foreign = [letter for letter in letters if not letter.isascii()]
-        return 2 * len(foreign) > len(letters) and 2 * sum(letter not in self._known for letter in foreign) > len(
-            letters
-        )
+        if 2 * len(foreign) <= len(letters):  # spares building `_known`
+            return False
+        return 2 * sum(letter not in self._known for letter in foreign) > len(letters)
 
     @cached_property
     def _known(self) -> set[str]:

@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from mtlhate.config import DatasetConfig
+from mtlhate.config.schema import default_data_dir
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.declared import Files, HuggingFace
 from mtlhate.errors import ConfigError, suggest
@@ -26,7 +27,8 @@ def is_file(name: str) -> bool:
     return name not in registered() and bool(Path(name).suffix or Path(name).exists())
 
 
-def create(name: str, settings: DatasetConfig, data_dir: Path) -> DatasetModule:
+def create(name: str, settings: DatasetConfig, data_dir: str | Path | None) -> DatasetModule:
+    data_dir = Path(data_dir or default_data_dir())
     sources = [key for key in ("path", "huggingface", "module") if getattr(settings, key)]
     match sources:
         case ["path"]:
@@ -44,7 +46,7 @@ def create(name: str, settings: DatasetConfig, data_dir: Path) -> DatasetModule:
 
 def load_all(settings: Mapping[str, DatasetConfig], data_dir: str | Path) -> list[DatasetModule]:
     """Read these datasets, and check their labels."""
-    datasets = [create(name, entry, Path(data_dir)) for name, entry in settings.items()]
+    datasets = [create(name, entry, data_dir) for name, entry in settings.items()]
     for dataset in datasets:
         dataset.load()
         dataset.check_labels()

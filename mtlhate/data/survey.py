@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mtlhate.config import DatasetConfig
+from mtlhate.config import Config, DatasetConfig
+from mtlhate.config.loading import load_either
 from mtlhate.console import log
 from mtlhate.data import registry, splits
 from mtlhate.data.cleaning import CLEANINGS, Cleaner
@@ -14,8 +15,10 @@ from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.together import split_together
 from mtlhate.errors import DataError, MtlhateError
 
+Names = str | Path | Sequence[str]
 
-def catalogue(data_dir: Path) -> dict[str, dict[str, Any]]:
+
+def list_datasets(*, data_dir: str | Path | None = None) -> dict[str, dict[str, Any]]:
     """A plug-in that cannot be loaded is listed with its error."""
     entries: dict[str, dict[str, Any]] = {}
     for name in registry.registered():
@@ -36,10 +39,11 @@ def catalogue(data_dir: Path) -> dict[str, dict[str, Any]]:
     return entries
 
 
-def fetch(datasets: Sequence[DatasetModule]) -> None:
+def fetch_datasets(names: Names, *, data_dir: str | Path | None = None) -> dict[str, dict[str, str]]:
     """Download what is missing. A file that is there is never replaced, and one failure does not stop the rest."""
-    problems = []
-    for dataset in datasets:
+    config, problems = _config(names, data_dir), []
+    datasets = _create(config.datasets | config.exclude, config)
+    for dataset in [dataset for dataset in datasets if dataset.downloads or dataset.files]:
         try:
             for download in dataset.downloads:
                 path = dataset.folder / download.file
@@ -57,16 +61,25 @@ def fetch(datasets: Sequence[DatasetModule]) -> None:
             problems.append(str(error))
     if problems:
         raise DataError("\n".join(problems))
+    return {dataset.name: {"folder": str(dataset.folder)} for dataset in datasets}
 
 
-def check(datasets: Sequence[DatasetModule], cleaning: str = "light", seed: int = 0) -> dict[str, dict[str, Any]]:
+def check_datasets(names: Names, *, data_dir: str | Path | None = None) -> dict[str, dict[str, Any]]:
     """Read, clean and split as a training on these datasets would."""
-    for dataset in datasets:
+    config = _config(names, data_dir)
+    datasets, excluded = (_create(part, config) for part in (config.datasets, config.exclude))
+    return check(datasets, config.model.cleaning, config.seed, excluded)
+
+
+def check(
+    datasets: Sequence[DatasetModule], cleaning: str = "light", seed: int = 0, excluded: Sequence[DatasetModule] = ()
+) -> dict[str, dict[str, Any]]:
+    for dataset in [*datasets, *excluded]:
         dataset.load()
         dataset.check_labels()
         dataset.sift(Cleaner(CLEANINGS[cleaning]))
     keys = {dataset.name: np.unique(splits.kept(dataset.posts, "key")) for dataset in datasets}
-    split_together(datasets, seed)
+    split_together(datasets, seed, excluded)
     report = {}
     for dataset in datasets:
         texts = dataset.posts["text"]
@@ -83,3 +96,16 @@ def check(datasets: Sequence[DatasetModule], cleaning: str = "light", seed: int 
             "overlap": {name: count for name, count in shared.items() if count and name != dataset.name},
         }
     return report
+
+
+def _config(names: Names, data_dir: str | Path | None) -> Config:
+    """From datasets' names, or one YAML file."""
+    names = [str(names)] if isinstance(names, str | Path) else list(map(str, names))
+    is_config = len(names) == 1 and Path(names[0]).suffix.lower() in (".yaml", ".yml")
+    config = load_either(names[0] if is_config else {"datasets": names})
+    config.data_dir = str(data_dir or config.data_dir)
+    return config
+
+
+def _create(entries: dict[str, DatasetConfig], config: Config) -> list[DatasetModule]:
+    return [registry.create(name, settings, config.data_dir) for name, settings in entries.items()]

@@ -18,9 +18,10 @@ POSTS = [
     "This rain is awful, I hate waiting for the bus.",
 ]
 NEXT_STEP = """This model is only a demonstration: it has seen a few hundred made-up posts. Do not use it on real ones.
-To fetch the open corpora and train a real detector, run this in the project's folder:
+To fetch the open corpora and train a real detector, run 'make detector' in the project's folder, or anywhere:
 
-    make detector
+    mtlhate datasets fetch experiments/open.yaml
+    mtlhate train experiments/open.yaml
 """
 
 

@@ -1,20 +1,21 @@
 """A saved model fitted to a new policy: one small logistic head on what the model already computes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import precision_recall_curve
 from sklearn.model_selection import StratifiedGroupKFold
 from torch import nn
 
 from mtlhate.config import DatasetConfig
 from mtlhate.data.declared import Files
 from mtlhate.errors import ConfigError, DataError
+from mtlhate.evaluation.calibration import best_cut, cut_for
 from mtlhate.evaluation.labelled import find_columns, held_out_posts
 from mtlhate.evaluation.metrics import binary, macro_f1
 from mtlhate.files import require_vacant
@@ -22,11 +23,30 @@ from mtlhate.model.folder import Calibration, Model
 from mtlhate.model.frozen import FrozenEncoder
 from mtlhate.model.heads import features, worst
 from mtlhate.scoring import agreement
-from mtlhate.scoring.calibration import best_cut
 from mtlhate.scoring.detector import Detector
 
 FOLDS = 5
 LEAST_POSTS = 10  # on each side
+CARD = """
+## Adapted to another policy
+
+This overrides the above. {before[posts]:,} labelled posts changed {changed}. A post is flagged where the `{verdict}`
+verdict's score reaches {threshold:.3f}. Cross-validated macro-F1 on those posts: {before[macro_f1]:.3f} before,
+{after[macro_f1]:.3f} after.
+"""
+Goal = tuple[str, float] | None  # "precision" or "recall", and the least wanted
+
+
+@dataclass
+class Examples:
+    """The labelled posts, and what the model makes of them."""
+
+    truth: np.ndarray
+    keys: np.ndarray
+    scores: np.ndarray
+    inputs: np.ndarray  # of the new head
+    folds: list[tuple[np.ndarray, np.ndarray]]
+    windows: list[np.ndarray]
 
 
 def adapt(
@@ -47,63 +67,60 @@ def adapt(
 
     The new head is kept only if it beats the old verdict by more than chance would explain.
     """
-    if min_precision is not None and min_recall is not None:
+    goal = ("precision", min_precision) if min_precision else ("recall", min_recall) if min_recall else None
+    if min_precision and min_recall:
         raise ConfigError("Ask for a precision or for a recall, not both: one threshold cannot set the two.")
     require_vacant(Path(output))
     detector = Detector.load(model_folder, device=device, precision="fp32")
-    model, old = detector.model, detector.verdict
+    model, verdict = detector.model, detector.verdict
     settings = DatasetConfig(str(file), text=text_column, label=label_column, encoding=encoding, quoted=quoted)
-    settings = replace(find_columns(settings, model), problematic=list(problematic))
-    posts = held_out_posts(Files(str(file), settings, Path()), model, own_split=False)
+    dataset = Files(str(file), replace(find_columns(settings, model), problematic=list(problematic)), Path())
+    posts = _examine(detector, dataset)
+
+    before = after = posts.scores >= detector.threshold
+    changed, scores, new_scores = "nothing, as no gain was clear", posts.scores, np.empty(len(posts.truth))
+    for fitted, held in posts.folds:
+        weights, bias = _fit(posts.inputs[fitted], posts.truth[fitted], model.encoder.width)
+        new_scores[held] = expit(posts.inputs[held] @ weights + bias)
+    if better := _clearly_better(_cross_validated(posts, new_scores, None), before, posts.truth):
+        changed, verdict, scores = "the head and its threshold", "adapted", new_scores
+        _install(model, *_fit(posts.inputs, posts.truth, model.encoder.width))
+    if better or goal:
+        changed = changed if better else "the threshold"
+        _require_reachable(goal, scores, posts.truth)
+        after = _cross_validated(posts, scores, goal)
+        model.verdicts[verdict].threshold = _threshold(goal, scores, posts.truth)
+        model.seen = np.union1d(model.seen, posts.keys)
+    if better:
+        _measure_precisions(model, posts.windows)
+
+    figures = {stage: binary(posts.truth, flagged, 0.5) for stage, flagged in (("before", before), ("after", after))}
+    threshold = model.verdicts[verdict].threshold
+    model.card += CARD.format(changed=changed, verdict=verdict, threshold=threshold, **figures)
+    model.heads.cpu()
+    model.save(Path(output))
+    return figures | {"changed": changed, "threshold": threshold, "left_out": dataset.summary()["dropped"]}
+
+
+@torch.inference_mode()
+def _examine(detector: Detector, dataset: Files) -> Examples:
+    model = detector.model
+    posts = held_out_posts(dataset, model, own_split=False)
     prepared = detector.prepare(posts["text"].tolist())
     posts, places = posts[prepared.places >= 0], prepared.places[prepared.places >= 0]
     truth, keys = posts["problematic"].to_numpy(), posts["key"].to_numpy()
     if (fewest := min(len(set(keys[side])) for side in (truth, ~truth))) < LEAST_POSTS:
-        raise DataError(f"Adapting needs {LEAST_POSTS} new posts on each side, but {file} has {fewest} on one.")
-
-    with torch.inference_mode():
-        vectors = FrozenEncoder(model.encoder, "fp32")(prepared.windows)
-        logits = model.heads(vectors)
-        windows = worst(window_scores := model.scores(logits, old), prepared.counts)[places]
-        inputs, old_scores = features(vectors, logits).cpu().double().numpy()[windows], window_scores[windows]
-
+        raise DataError(
+            f"Adapting needs {LEAST_POSTS} posts on each side that the model has not seen, but {dataset.name} has "
+            f"{fewest} on one."
+        )
+    vectors = FrozenEncoder(model.encoder, "fp32")(prepared.windows)
+    logits = model.heads(vectors)
+    scores = model.scores(logits, detector.verdict)
+    chosen = worst(scores, prepared.counts)[places]
+    inputs = features(vectors, logits).cpu().double().numpy()[chosen]
     folds = list(StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0).split(inputs, truth, keys))
-    new_scores = np.empty(len(truth))
-    for fitted, held in folds:
-        weights, bias = _fit(inputs[fitted], truth[fitted], model.encoder.width)
-        new_scores[held] = 1 / (1 + np.exp(-inputs[held] @ weights - bias))
-
-    def judged(scores: np.ndarray, **wanted: float | None) -> np.ndarray:
-        """Each fold's verdicts, at the threshold that the other folds give."""
-        flagged = np.empty(len(truth), bool)
-        for others, held in folds:
-            flagged[held] = scores[held] >= _threshold(scores[others], truth[others], **wanted)
-        return flagged
-
-    before = old_scores >= detector.threshold
-    changed, verdict, scores = "nothing, as no gain was clear", old, old_scores
-    if _clearly_better(judged(new_scores), before, truth):
-        changed, verdict, scores = "the head and its threshold", "adapted", new_scores
-        _install(model, *_fit(inputs, truth, model.encoder.width))
-    after, wanted = before, {"precision": min_precision, "recall": min_recall}
-    if scores is new_scores or min_precision is not None or min_recall is not None:
-        changed = changed if scores is new_scores else "the threshold"
-        _require_reachable(scores, truth, min_precision)
-        after, model.verdicts[verdict].threshold = judged(scores, **wanted), _threshold(scores, truth, **wanted)
-        model.seen = np.union1d(model.seen, keys)
-    if scores is new_scores:
-        measured = agreement.measure_precisions(model, prepared.windows[: agreement.POSTS])
-        model.precisions["adapted"] = measured["adapted"]
-    figures = {stage: binary(truth, flagged, 0.5) for stage, flagged in (("before", before), ("after", after))}
-    threshold = model.verdicts[verdict].threshold
-    model.card += (
-        f"\n## Adapted to another policy\n\nThis overrides the above. {len(truth):,} labelled posts changed {changed}. "
-        f"A post is flagged where the `{verdict}` verdict's score reaches {threshold:.3f}. Cross-validated macro-F1 on "
-        f"those posts: {figures['before']['macro_f1']:.3f} before, {figures['after']['macro_f1']:.3f} after.\n"
-    )
-    model.heads.cpu()
-    model.save(Path(output))
-    return figures | {"changed": changed, "threshold": threshold}
+    return Examples(truth, keys, scores[chosen], inputs, folds, prepared.windows)
 
 
 def _fit(inputs: np.ndarray, truth: np.ndarray, width: int) -> tuple[np.ndarray, float]:
@@ -115,22 +132,24 @@ def _fit(inputs: np.ndarray, truth: np.ndarray, width: int) -> tuple[np.ndarray,
     return weights, float(fit.intercept_[0] - weights @ centre)
 
 
-def _threshold(
-    scores: np.ndarray, truth: np.ndarray, precision: float | None = None, recall: float | None = None
-) -> float:
-    """For the most recall at a precision, the most precision at a recall, or else the best macro-F1."""
-    precisions, recalls, cuts = precision_recall_curve(truth, scores)
-    if precision is not None:
-        return float(cuts[np.argmax(precisions[:-1] >= min(precision, precisions[:-1].max()))])
-    if recall is not None:
-        return float(cuts[np.flatnonzero(recalls[:-1] >= recall)[-1]])
-    return best_cut(scores, truth, np.zeros(len(truth)))
+def _threshold(goal: Goal, scores: np.ndarray, truth: np.ndarray) -> float:
+    return cut_for(*goal, scores, truth)[0] if goal else best_cut(scores, truth, np.zeros(len(truth)))
 
 
-def _require_reachable(scores: np.ndarray, truth: np.ndarray, precision: float | None) -> None:
-    best = precision_recall_curve(truth, scores)[0][:-1].max()
-    if precision is not None and best < precision:
-        raise DataError(f"No threshold gives a precision of {precision} on these posts; the most is {best:.2f}.")
+def _cross_validated(posts: Examples, scores: np.ndarray, goal: Goal) -> np.ndarray:
+    """Each fold's verdicts, at the threshold that the other folds give."""
+    flagged = np.empty(len(scores), bool)
+    for others, held in posts.folds:
+        flagged[held] = scores[held] >= _threshold(goal, scores[others], posts.truth[others])
+    return flagged
+
+
+def _require_reachable(goal: Goal, scores: np.ndarray, truth: np.ndarray) -> None:
+    if goal and (most := cut_for(*goal, scores, truth)[1]) < goal[1]:
+        raise DataError(
+            f"No threshold can be trusted for a {goal[0]} of {goal[1]}: the {len(truth):,} posts that are new to the "
+            f"model support {np.floor(most * 100) / 100} at most. Label more posts, or ask for less."
+        )
 
 
 def _clearly_better(new: np.ndarray, old: np.ndarray, truth: np.ndarray) -> bool:
@@ -146,3 +165,12 @@ def _install(model: Model, weights: np.ndarray, bias: float) -> None:
     head.bias.copy_(torch.tensor([0.0, bias]))
     model.heads["adapted"] = head.to(model.encoder.device)
     model.verdicts = {"adapted": Calibration()} | {name: v for name, v in model.verdicts.items() if name != "adapted"}
+
+
+def _measure_precisions(model: Model, windows: list[np.ndarray]) -> None:
+    """So that a model that scored fast still does, few posts are made up to enough by joining their halves."""
+    if any(result["passed"] for measured in model.precisions.values() for result in measured.values()):
+        pairs = np.random.default_rng(0).choice(len(windows), (agreement.POSTS, 2))
+        joined = [np.r_[windows[a][: len(windows[a]) // 2], windows[b][len(windows[b]) // 2 :]] for a, b in pairs]
+        windows = windows + joined
+    model.precisions["adapted"] = agreement.measure_precisions(model, windows[: agreement.POSTS])["adapted"]

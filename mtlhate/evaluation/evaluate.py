@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from mtlhate.config import DatasetConfig
-from mtlhate.config.schema import default_data_dir
 from mtlhate.data import labels, registry
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.labels import Task
-from mtlhate.errors import DataError
-from mtlhate.evaluation.labelled import find_columns, held_out_posts
+from mtlhate.errors import ConfigError, DataError
+from mtlhate.evaluation.labelled import family_of, find_columns, held_out_posts
 from mtlhate.evaluation.metrics import binary, classification, scrutiny, worst_errors
 from mtlhate.scoring.detector import Detector
 
@@ -31,6 +30,7 @@ def evaluate(
     quoted: bool = True,
     by: Sequence[str] = (),
     errors: int = 0,
+    trust_code: bool = False,
 ) -> dict[str, Any]:
     """Figures for a dataset's name or a labelled file.
 
@@ -40,14 +40,18 @@ def evaluate(
     `by` names columns to break accuracy down by, and `errors` is how many of the worst errors to list.
     """
     model, name = detector.model, str(dataset)
-    trained = {key: DatasetConfig(**settings) for key, settings in model.training["datasets"].items()}
-    if name in trained or not registry.is_file(name):
-        settings = trained.get(name, DatasetConfig())
+    if name in model.datasets or not registry.is_file(name):
+        settings = model.datasets.get(name, DatasetConfig())
+        if not trust_code and (classes := [own.module for own in family_of(name, model).values() if own.module]):
+            raise ConfigError(
+                f"To read '{name}' would run {classes[0]}, code that the model folder names. "
+                "If you trust the folder, pass --trust-code."
+            )
     else:
         settings = DatasetConfig(name, text=text_column, label=label_column, encoding=encoding, quoted=quoted)
         settings = find_columns(settings, model)
     settings = replace(settings, problematic=list(problematic) or settings.problematic)
-    module = registry.create(name, settings, Path(data_dir or default_data_dir()))
+    module = registry.create(name, settings, data_dir)
     module.breakdown = by or module.breakdown
     return evaluate_dataset(detector, module, errors)
 

@@ -12,7 +12,6 @@ from mtlhate.data import labels, registry, splits
 from mtlhate.data.cleaning import Cleaner
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.tables import Table
-from mtlhate.data.tables.posts import TEXT_COLUMNS
 from mtlhate.data.together import assign_in_order
 from mtlhate.errors import DataError
 from mtlhate.model.folder import Model
@@ -21,11 +20,9 @@ from mtlhate.model.folder import Model
 def held_out_posts(module: DatasetModule, model: Model, own_split: bool) -> pd.DataFrame:
     """The test split as training made it, or `load_unseen`; either without the posts that the model saw."""
     if own_split:
-        roots = {task.name: model.heads.lineage(task)[0] for task in model.heads.tasks}
         family = [
-            module if name == module.name else registry.create(name, DatasetConfig(**settings), module.data_dir)
-            for name, settings in model.training["datasets"].items()
-            if roots[name] == roots[module.name]
+            module if name == module.name else registry.create(name, settings, module.data_dir)
+            for name, settings in family_of(module.name, model).items()
         ]
         for member in family:
             member.load()
@@ -38,6 +35,12 @@ def held_out_posts(module: DatasetModule, model: Model, own_split: bool) -> pd.D
     splits.drop(module.posts, module.posts["key"].isin(model.seen), "seen in training")
     posts = remaining(module)
     return posts.assign(problematic=np.array(flags)[posts["label"]])
+
+
+def family_of(name: str, model: Model) -> dict[str, DatasetConfig]:
+    """The model's datasets in the same hierarchy as this one, which were split together."""
+    roots = {task.name: model.heads.lineage(task)[0] for task in model.heads.tasks}
+    return {other: settings for other, settings in model.datasets.items() if roots[other] == roots.get(name)}
 
 
 def load_unseen(module: DatasetModule, clean: Cleaner) -> None:
@@ -59,9 +62,8 @@ def remaining(module: DatasetModule) -> pd.DataFrame:
 
 def find_columns(settings: DatasetConfig, model: Model) -> DatasetConfig:
     """Columns that are not named may have a usual name, or one from the model's own training files."""
-    trained = model.training["datasets"].values()
-    text = settings.text or tuple(dict.fromkeys([*TEXT_COLUMNS, *(other["text"] or "text" for other in trained)]))
-    label = settings.label or tuple(dict.fromkeys(["label", *(other["label"] or "label" for other in trained)]))
+    text = settings.text or model.text_columns()
+    label = settings.label or ("label", *(own.label for own in model.datasets.values() if own.label))
     table = Table(Path(settings.path), [text, label], encoding=settings.encoding, quoted=settings.quoted)
     return replace(settings, text=table.names[0], label=table.names[1])
 
@@ -86,6 +88,6 @@ def _meanings(model: Model) -> Iterator[tuple[str, bool]]:
     """The labels of the model's own datasets, as their files spell them."""
     for task in model.heads.roots:
         flags = dict(zip(map(labels.fold, task.labels), task.flags, strict=True))
-        mapping = model.training["datasets"][task.name]["labels"] or {}
+        mapping = model.datasets[task.name].labels or {}
         flags |= {labels.fold(old): flags[labels.fold(new)] for old, new in mapping.items() if new is not None}
         yield from flags.items()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from mtlhate.console import log
+from mtlhate.errors import first_line
 from mtlhate.model.blocks import Stack, stack_of
 from mtlhate.model.hardware import has_bf16, keep_freed_memory
 from mtlhate.model.packing import Attention, BucketAttention, FlashAttention, Pack, filled, round_up, to_device
@@ -87,7 +88,7 @@ class Encoder(nn.Module):
         try:
             return bool((self(posts) - expected).norm() <= tolerance * expected.norm())
         except (RuntimeError, TypeError) as error:
-            log.warning("A fast kernel is not usable here: %s", str(error).splitlines()[0])
+            log.warning("A fast kernel is not usable here: %s", first_line(error))
             return False
 
     def _pool_first(self, first: Tensor) -> Tensor:

@@ -11,9 +11,11 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
+from mtlhate.config import DatasetConfig
 from mtlhate.data.labels import Task
+from mtlhate.data.tables.posts import TEXT_COLUMNS
 from mtlhate.data.tokenizer import Tokenizer
-from mtlhate.errors import ModelError
+from mtlhate.errors import ModelError, MtlhateError, first_line, is_out_of_memory
 from mtlhate.files import atomic, read_json, write_json
 from mtlhate.model.encoder import Encoder
 from mtlhate.model.frozen import Ranges
@@ -47,6 +49,15 @@ class Model:
     ranges: Ranges = field(default_factory=dict)
     precisions: dict[str, dict[str, Any]] = field(default_factory=dict)  # by verdict; see scoring/agreement.py
     card: str = ""
+
+    @property
+    def datasets(self) -> dict[str, DatasetConfig]:
+        """The settings that each dataset was trained with."""
+        return {name: DatasetConfig(**settings) for name, settings in self.training["datasets"].items()}
+
+    def text_columns(self) -> tuple[str, ...]:
+        """The usual names for a column of posts, and those of the model's own files."""
+        return tuple(dict.fromkeys([*TEXT_COLUMNS, *(settings.text or "text" for settings in self.datasets.values())]))
 
     def scores(self, logits: Logits, verdict: str, shift: float = 0.0) -> np.ndarray:
         """Of each window."""
@@ -104,10 +115,12 @@ class Model:
             card = (folder / CARD).read_text(encoding="utf-8", errors="replace") if (folder / CARD).exists() else ""
             training, precisions = manifest["training"], manifest["precisions"]
             return cls(encoder, heads, tokenizer, verdicts, seen, training, ranges, precisions, card)
-        except ModelError:
+        except MtlhateError:
             raise
         except Exception as error:  # `tokenizers` raises the bare class
-            raise ModelError(f"The model in {folder} is damaged: {str(error).splitlines()[0]}") from error
+            if is_out_of_memory(error):
+                raise
+            raise ModelError(f"The model in {folder} is damaged: {first_line(error)}") from error
 
 
 def locate(folder: Path) -> Path:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from mtlhate.console import log
+from mtlhate.errors import first_line
 from mtlhate.model.encoder import Encoder
 from mtlhate.model.packing import FlashAttention, Pack, filled, round_up
 
@@ -63,7 +64,7 @@ class Graphed:
             try:
                 self.graphs[shape] = self._capture(tuple(tensor.clone() for tensor in tensors))
             except RuntimeError as error:  # out of memory, most likely
-                log.warning("No more CUDA graphs are captured: %s", str(error).splitlines()[0])
+                log.warning("No more CUDA graphs are captured: %s", first_line(error))
                 self.most_graphs = 0
                 return self.encoder(posts)
         return self.graphs[shape](*tensors)[: len(posts)]

@@ -5,7 +5,7 @@ import platform
 
 import torch
 
-from mtlhate.errors import ConfigError
+from mtlhate.errors import ConfigError, first_line
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -16,7 +16,7 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise ConfigError(f"Cannot use the device '{name}': {str(error).splitlines()[0]}.") from error
+        raise ConfigError(f"Cannot use the device '{name}': {first_line(error)}.") from error
 
 
 def has_bf16(device: torch.device) -> bool:

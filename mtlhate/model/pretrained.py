@@ -1,17 +1,20 @@
-"""Encoders and tokenizers from the Hugging Face hub or a folder."""
+"""Models and tokenizers from the Hugging Face hub or a folder."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import transformers
 
 from mtlhate.config import ModelConfig
 from mtlhate.data.tokenizer import Tokenizer
-from mtlhate.errors import ConfigError, ModelError
+from mtlhate.errors import ConfigError, ModelError, first_line
 from mtlhate.model.encoder import Encoder
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -31,15 +34,7 @@ def quietly() -> Iterator[None]:
 
 def load_pretrained(settings: ModelConfig) -> tuple[Encoder, Tokenizer]:
     name = str(Path(settings.encoder).expanduser()) if settings.encoder.startswith("~") else settings.encoder
-    try:
-        with quietly():
-            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-            pretrained = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            backend = pretrained.backend_tokenizer
-    except Exception as error:  # the hub's client has error types of its own for every cause
-        raise ModelError(f"Cannot load the encoder '{name}': {str(error).strip().splitlines()[0]}") from error
-    if backend.get_vocab_size() <= len(pretrained.all_special_ids):
-        raise ModelError(f"The encoder '{name}' comes without its tokenizer's vocabulary.")
+    config, tokenizer = load_config_and_tokenizer(name)
     if config.is_encoder_decoder:
         raise ModelError(f"'{name}' is an encoder-decoder model; 'model.encoder' needs an encoder such as BERT.")
     if settings.pooling == "pooler" and config.model_type != "bert":
@@ -49,25 +44,48 @@ def load_pretrained(settings: ModelConfig) -> tuple[Encoder, Tokenizer]:
     model = load_model(name, settings.pooling, config)
     reserved = getattr(getattr(model, "embeddings", None), "padding_idx", -1) + 1  # RoBERTa's first positions
     window = min(settings.window, getattr(config, "max_position_embeddings", settings.window) - reserved)
-    return Encoder(model, settings.pooling, window), Tokenizer.for_vocabulary(backend, settings.cleaning, window)
+    encoder = Encoder(model, settings.pooling, window)
+    return encoder, Tokenizer.for_vocabulary(tokenizer.backend_tokenizer, settings.cleaning, window)
 
 
 def load_model(name: str, pooling: str, config: Any = None) -> Any:
-    """In fp32, and without the hub's kernels, which Transformers would download on a GPU."""
-    try:
-        with quietly():
-            model, report = transformers.AutoModel.from_pretrained(
-                name,
-                config=config,
-                dtype=torch.float32,
-                use_kernels=False,
-                output_loading_info=True,
-                trust_remote_code=False,
-            )
-    except Exception as error:
-        raise ModelError(f"Cannot load the encoder '{name}': {str(error).strip().splitlines()[0]}") from error
-    if missing := [key for key in report["missing_keys"] if pooling == "pooler" or not key.startswith("pooler.")]:
-        raise ModelError(f"The encoder '{name}' lacks {len(missing)} of its weights, such as {min(missing)}.")
+    model = load_weights(name, transformers.AutoModel, torch.float32, config, with_pooler=pooling == "pooler")
     if pooling != "pooler" and getattr(model, "pooler", None) is not None:
         model.pooler.requires_grad_(False)
     return model
+
+
+def load_config_and_tokenizer(name: str, trust: bool = False) -> tuple[Any, Any]:
+    def load(**options: bool) -> tuple[Any, Any]:
+        config = transformers.AutoConfig.from_pretrained(name, **options)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
+        if tokenizer.backend_tokenizer.get_vocab_size() <= len(tokenizer.all_special_ids):
+            raise ModelError("it comes without its tokenizer's vocabulary.")
+        return config, tokenizer
+
+    return _cache_first(name, load, trust)
+
+
+def load_weights(
+    name: str, kind: Any, dtype: torch.dtype, config: Any = None, with_pooler: bool = False, trust: bool = False
+) -> Any:
+    """Without the hub's kernels, which Transformers would download on a GPU."""
+    load = partial(kind.from_pretrained, name, config=config, dtype=dtype, use_kernels=False, output_loading_info=True)
+    model, report = _cache_first(name, load, trust)
+    if missing := [key for key in report["missing_keys"] if with_pooler or not key.startswith("pooler.")]:
+        raise ModelError(f"The model '{name}' lacks {len(missing)} of its weights, such as {min(missing)}.")
+    return model
+
+
+def _cache_first(name: str, load: Callable[..., T], trust: bool) -> T:
+    """The hub is asked only for what its cache lacks. Without a network, each question costs half a minute."""
+    try:
+        with quietly():
+            if not Path(name).exists():
+                with suppress(OSError, ValueError, ModelError):
+                    return load(trust_remote_code=trust, local_files_only=True)
+            return load(trust_remote_code=trust)
+    except Exception as error:  # the hub's client has error types of its own for every cause
+        if "trust_remote_code" in str(error):
+            raise ModelError(f"'{name}' brings its own code. Only 'zeroshot --trust-remote-code' runs that.") from error
+        raise ModelError(f"Cannot load the model '{name}': {first_line(error)}") from error

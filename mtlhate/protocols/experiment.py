@@ -1,11 +1,13 @@
 """An experiment: its plan, the work shared among whoever runs it, and its results."""
 
+import gc
 import hashlib
 import json
 import os
 import subprocess
 import sys
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -17,7 +19,7 @@ from mtlhate.console import log
 from mtlhate.data import registry
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, Interrupted, MtlhateError, OutputError, TrainingError
-from mtlhate.files import remove, write_text
+from mtlhate.files import remove, require_writable, write_text
 from mtlhate.protocols import cost
 from mtlhate.protocols.designs import DESIGNS, Design, Tables
 from mtlhate.protocols.runs import Run, Study, ZeroShotRun
@@ -68,6 +70,7 @@ class Experiment:
 
     def run(self) -> Results | None:
         """Use every GPU. None if another job is still at some run: the last job to finish gets the results."""
+        require_writable(Path(self.config.output, "report.html").expanduser())
         helpers = [
             subprocess.Popen(
                 [sys.executable, "-m", __name__, json.dumps(asdict(self.config))],
@@ -97,6 +100,7 @@ class Experiment:
                 with FileLock(run.folder / ".claim", blocking=False):
                     log.info("Run %s", run.folder.name)
                     _attempt(run)
+                    gc.collect()  # a Trainer and its module hold each other
             except Timeout:
                 elsewhere.append(run)
             except OSError as error:

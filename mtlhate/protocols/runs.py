@@ -11,11 +11,11 @@ from mtlhate.config import Config, DatasetConfig, ExperimentConfig, ModelConfig,
 from mtlhate.config.schema import ComparedModel
 from mtlhate.data import registry
 from mtlhate.evaluation.evaluate import evaluate_dataset
-from mtlhate.files import read_json, write_json
+from mtlhate.files import read_json, remove, write_json
 from mtlhate.protocols.baseline import tfidf
 from mtlhate.scoring.detector import Detector
 from mtlhate.training.run import train
-from mtlhate.training.run_folder import essentials
+from mtlhate.training.run_folder import RunFolder, essentials
 from mtlhate.zeroshot.questions import LEVELS
 from mtlhate.zeroshot.run import judge
 
@@ -56,12 +56,13 @@ class Run:
 
     def carry_out(self) -> None:
         """Each part is skipped if it is done."""
-        if not (self.folder / "metrics.json").exists():
+        if not (stored := RunFolder(self.folder)).finished:
             train(self.config)
+            remove(stored.checkpoint)  # several times the model's size, in each of many runs
         if missing := [name for name in self.unseen if not self._unseen_file(name).exists()]:
             detector = Detector.load(self.folder, device=self.device)
             for name in missing:
-                dataset = registry.create(name, self.unseen[name], Path(self.config.data_dir))
+                dataset = registry.create(name, self.unseen[name], self.config.data_dir)
                 write_json(self._unseen_file(name), evaluate_dataset(detector, dataset))
         if self.with_tfidf and not self._tfidf_file.exists():
             write_json(
@@ -87,7 +88,7 @@ class ZeroShotRun(Run):
 
     def carry_out(self) -> None:
         ((name, settings),) = self.config.datasets.items()
-        dataset = registry.create(name, settings, Path(self.config.data_dir))
+        dataset = registry.create(name, settings, self.config.data_dir)
         write_json(self._file, judge(self.config.model.encoder, dataset, device=self.device, precision=self.precision))
 
     @property

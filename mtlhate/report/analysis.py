@@ -9,8 +9,7 @@ from mtlhate.analysis import space
 from mtlhate.analysis.findings import COMPARED, Examination, Findings
 from mtlhate.analysis.posts import UNKNOWN, read_posts
 from mtlhate.analysis.words import load_topics
-from mtlhate.config.schema import default_data_dir
-from mtlhate.data.tables import check_output, write_frame
+from mtlhate.data.tables import write_frame
 from mtlhate.extras import require
 from mtlhate.files import atomic, require_vacant
 from mtlhate.report import analysis_plots as plots
@@ -41,9 +40,8 @@ def analyze(
     quoted: bool = True,
 ) -> Findings:
     """Write `report.html` into a new folder, with each table as CSV and each figure as PDF."""
-    require("shap", "umap", "wordcloud")
+    require("analysis")
     require_vacant(Path(output))
-    check_output(Path(output, "rates.csv"))
     keywords = load_topics(topics)
     columns = {"text": text_column, "author": author_column, "group": group_column, "date": date_column}
     posts = read_posts(Path(file), columns, date_format, encoding, quoted)
@@ -53,7 +51,7 @@ def analyze(
     examination.count(keywords)
     examination.explain()
     examination.map_embeddings(encoders)
-    examination.compare_datasets(Path(data_dir or default_data_dir()))
+    examination.compare_datasets(data_dir)
     with atomic(Path(output)) as draft:
         _write(examination.findings, draft, pseudonyms=examination.pseudonymous)
     return examination.findings

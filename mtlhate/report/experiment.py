@@ -6,10 +6,11 @@ from pathlib import Path
 
 import yaml
 
+from mtlhate.config.loading import Source, load_experiment
 from mtlhate.data.tables import write_frame
 from mtlhate.files import read_json, write_json, write_text
 from mtlhate.protocols.designs import MULTI
-from mtlhate.protocols.experiment import Results
+from mtlhate.protocols.experiment import Experiment, Results
 from mtlhate.report import experiment_plots as plots
 from mtlhate.report.pages import write_page
 from mtlhate.training.run_folder import essentials
@@ -17,9 +18,16 @@ from mtlhate.training.run_folder import essentials
 PLOTS = {"transfer": plots.violins, "scaling": plots.curves}
 
 
-def write_report(results: Results, folder: Path) -> Path:
-    """Write every file into `folder`, and return the page's path."""
-    config, scores = results.config, results.scores
+def run_experiment(config: Source, *overrides: str) -> Results | None:
+    """Run or resume an experiment, and write its report. None if another job has the last runs, and will write it."""
+    if results := Experiment(load_experiment(config, overrides)).run():
+        write_report(results)
+    return results
+
+
+def write_report(results: Results) -> Path:
+    """Write every file into the config's `output`, and return the page's path."""
+    config, scores, folder = results.config, results.scores, Path(results.config.output).expanduser()
     write_frame(folder / "scores.csv", scores.drop(columns=["confusion", "labels"]).round(4))
     tables = {re.sub(r"\W+", "-", title.lower()): (title, table) for title, table in results.tables.items()}
     _drop_earlier_tables(folder, list(tables))
@@ -27,7 +35,8 @@ def write_report(results: Results, folder: Path) -> Path:
         write_frame(folder / f"{name}.csv", table.rename_axis("model").reset_index().round(4))
         style = table.rename_axis(index=None, columns=None).style.format(precision=3, na_rep="")
         style = style.format_index(escape="latex", axis=0).format_index(escape="latex", axis=1)
-        write_text(folder / f"{name}.tex", style.to_latex(hrules=True, caption=title.replace("%", r"\%")))
+        framing = {"caption": title.replace("%", r"\%"), "label": f"tab:{name}", "position_float": "centering"}
+        write_text(folder / f"{name}.tex", style.to_latex(hrules=True, **framing))
     shown = {"targeted": MULTI, "scaling": f"+{len(config.datasets) - 1}"}.get(config.experiment.protocol)
     models = list(scores["model"])
     shown = next((name for name in (shown, *config.model.verdicts) if name in models), models[0])

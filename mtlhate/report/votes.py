@@ -11,7 +11,8 @@ from mtlhate.annotation.aggregation import tables
 from mtlhate.report.pages import COLOURS, plain, tidy, write_page
 
 
-def write_votes_report(figures: dict[str, Any], path: Path) -> None:
+def write_votes_report(figures: dict[str, Any], path: str | Path) -> None:
+    """From what `aggregate` returns."""
     summary, plot = figures["after"] or figures["before"], Figure(figsize=(10, 3.6), layout="constrained")
     for axes, key in zip(plot.subplots(1, 2, sharey=True), ("binary_backing", "backing"), strict=True):
         backing = {name: np.array(counts) for name, counts in summary[key].items() if counts}
@@ -26,4 +27,4 @@ def write_votes_report(figures: dict[str, Any], path: Path) -> None:
         axes.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5)
     plot.axes[0].set_ylabel("share of the label's items")
     content = {"strategy": figures["strategy"], "tables": tables(figures), "plot": plot}
-    write_page(path, "votes.html", title="Agreement between workers", **content)
+    write_page(Path(path), "votes.html", title="Agreement between workers", **content)

@@ -12,8 +12,11 @@ import pyarrow as pa
 from filelock import BaseFileLock
 
 from mtlhate.console import progress
-from mtlhate.data.tables import Table, check_fit, check_output, texts, write_table
-from mtlhate.data.tables.posts import TEXT_COLUMNS, with_columns
+from mtlhate.data.cleaning import refuse_overlong
+from mtlhate.data.tables import Table, check_output, texts, write_table
+from mtlhate.data.tables.formats import format_of
+from mtlhate.data.tables.posts import with_columns
+from mtlhate.data.tables.workbook import check_sheet
 from mtlhate.errors import OutputError
 from mtlhate.scoring.detector import CHUNK, Detector, Prepared, warn_of_unreadable
 from mtlhate.scoring.parts import Parts
@@ -38,7 +41,8 @@ def score_file(
     source, output = Path(source), Path(output)
     check_output(output, source)
     earlier = _stamp(output)
-    table = Table(source, [text_column or TEXT_COLUMNS], encoding=encoding, quoted=quoted)
+    table = Table(source, [text_column or detector.model.text_columns()], encoding=encoding, quoted=quoted)
+    rows = _checked_rows(table, output)
     settings = [detector.model.manifest(), detector.verdict, detector.precision, table.names, heads, encoding, quoted]
     with source.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
@@ -51,12 +55,12 @@ def score_file(
         raise OutputError(f"Cannot write {output}: {error.strerror}.") from error
     with ExitStack() as stack:
         stack.callback(parts.leave)
-        rows = _score_parts(detector, table, parts, heads, wait=False)
+        _score_parts(detector, table, rows, parts, heads, wait=False)
         count = max(-(-rows // CHUNK), 1)
         if lock := parts.lock("output", wait=True):
             stack.callback(lock.release)
             if not parts.complete(count):  # others are still at work, or died
-                _score_parts(detector, table, parts, heads, wait=True)
+                _score_parts(detector, table, rows, parts, heads, wait=True)
             write_table(output, parts.read(count), source=source)
             parts.finish()
         elif _stamp(output) == earlier:
@@ -68,13 +72,23 @@ def _stamp(path: Path) -> tuple[int, int] | None:
     return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
 
 
-def _score_parts(detector: Detector, table: Table, parts: Parts, heads: bool, wait: bool) -> int:
-    rows = unreadable = 0
+def _checked_rows(table: Table, output: Path) -> int:
+    """A pass of its own, so that a bad row near the end is found before the scoring, and not hours into it."""
+    rows = 0
+    for chunk in table.batches(CHUNK, wanted_only=format_of(output) != "xlsx"):
+        lengths = list(map(len, texts(chunk, table.names[0]))) or [0]
+        refuse_overlong(max(lengths), f"Post {rows + lengths.index(max(lengths)) + 1}")
+        rows += len(chunk)
+        if format_of(output) == "xlsx":
+            check_sheet(chunk, rows)
+    return rows
+
+
+def _score_parts(detector: Detector, table: Table, rows: int, parts: Parts, heads: bool, wait: bool) -> None:
+    unreadable = 0
 
     def claimed(advance: Callable[[int], None]) -> Iterator[tuple[int, pa.Table, Prepared, BaseFileLock]]:
-        nonlocal rows
         for index, chunk in enumerate(table.batches(CHUNK)):
-            check_fit(parts.output, chunk, rows := rows + len(chunk))
             if lock := parts.claim(index, wait):
                 locks.callback(lock.release)
                 yield index, chunk, detector.prepare(texts(chunk, table.names[0]), index * CHUNK), lock
@@ -82,14 +96,13 @@ def _score_parts(detector: Detector, table: Table, parts: Parts, heads: bool, wa
                 advance(len(chunk))
 
     with progress() as bars, ExitStack() as locks:
-        bar = bars.add_task(f"Scoring {table.path.name}", total=None)
+        bar = bars.add_task(f"Scoring {table.path.name}", total=rows)
         for index, chunk, posts, lock in _one_ahead(claimed(lambda count: bars.advance(bar, count))):
             parts.put(index, with_columns(chunk, detector.score(posts, heads), announce=index == 0))
             lock.release()
             unreadable += int(posts.unreadable.sum())
             bars.advance(bar, len(chunk))
     warn_of_unreadable(unreadable)
-    return rows
 
 
 def _one_ahead(items: Iterator[T]) -> Iterator[T]:

@@ -29,7 +29,7 @@ def explain(
     """Partition SHAP over neighbouring words; a word that is absent is deleted. `judge` is a head or a verdict."""
     if isinstance(judge, Task) and judge.parent:
         raise ConfigError(f"'{judge.name}' has no problematic labels to explain. Name the top of its hierarchy.")
-    require("shap")
+    require("analysis")
     import shap
     from scipy.cluster.hierarchy import linkage
 

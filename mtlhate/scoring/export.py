@@ -9,7 +9,7 @@ import tokenizers
 import torch
 from torch import Tensor, nn
 
-from mtlhate.errors import ModelError
+from mtlhate.errors import ModelError, first_line
 from mtlhate.extras import require
 from mtlhate.files import atomic, require_vacant, write_json
 from mtlhate.model.folder import Model
@@ -33,7 +33,7 @@ class Exported(nn.Module):
 
 def export(model_folder: str | Path, output: str | Path, *, verdict: str | None = None) -> None:
     """Write `model.onnx`, `tokenizer.json` and `export.json`, once the graph has given the library's fp32 scores."""
-    require("onnx", "onnxscript", "onnxruntime")
+    require("onnx")
     require_vacant(output := Path(output))
     detector = Detector.load(model_folder, device="cpu", verdict=verdict, precision="fp32")
     model = detector.model
@@ -80,7 +80,7 @@ def _write_graph(detector: Detector, path: Path) -> None:
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        raise ModelError(f"This encoder cannot be exported: {str(error.__cause__ or error).splitlines()[0]}") from error
+        raise ModelError(f"This encoder cannot be exported: {first_line(error.__cause__ or error)}") from error
 
 
 def _verify(detector: Detector, path: Path) -> None:

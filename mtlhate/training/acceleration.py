@@ -12,6 +12,7 @@ from torch import Tensor
 from mtlhate.console import log
 from mtlhate.data.combined import CombinedData
 from mtlhate.data.splits import TRAIN
+from mtlhate.errors import first_line
 from mtlhate.model.encoder import Encoder
 from mtlhate.model.graphs import Graphed, compiled
 
@@ -50,7 +51,7 @@ def agrees(fast: Encode, encoder: Encoder, posts: list[np.ndarray]) -> bool:
         expected = run(encoder, 0)
         return bool((run(fast, 0) - expected).norm() <= 0.1 + 1.5 * (run(encoder, 1) - expected).norm())
     except Exception as error:  # the compiler and the driver raise many types
-        log.warning("Acceleration failed: %s", str(error).strip().splitlines()[0])
+        log.warning("Acceleration failed: %s", first_line(error))
         return False
 
 

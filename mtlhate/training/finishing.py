@@ -10,12 +10,12 @@ import torch
 from mtlhate.config import Config
 from mtlhate.data.combined import CombinedData
 from mtlhate.data.splits import TEST, TRAIN, VALIDATION
+from mtlhate.evaluation.calibration import calibrate
 from mtlhate.evaluation.metrics import binary, classification, worst_errors
 from mtlhate.model.folder import Model
 from mtlhate.model.frozen import measure_ranges
 from mtlhate.model.heads import Heads, worst
 from mtlhate.scoring import agreement
-from mtlhate.scoring.calibration import calibrate
 from mtlhate.training.card import model_card
 from mtlhate.training.embedding import Embedded, embed
 from mtlhate.training.module import MultiTaskModule

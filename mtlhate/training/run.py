@@ -11,12 +11,12 @@ from typing import Any
 import torch
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
-from mtlhate.config import Config, load_config
+from mtlhate.config import Config, ModelConfig, load_config
 from mtlhate.console import log
 from mtlhate.data.combined import CombinedData
 from mtlhate.data.splits import TRAIN
-from mtlhate.errors import Interrupted, TrainingError
-from mtlhate.files import read_json, remove, write_json
+from mtlhate.errors import ConfigError, Interrupted, TrainingError, is_out_of_memory
+from mtlhate.files import read_json, remove, require_writable, write_json
 from mtlhate.training.acceleration import Accelerate
 from mtlhate.training.assembly import build
 from mtlhate.training.checkpoints import ResumeCheckpoint
@@ -27,15 +27,19 @@ from mtlhate.training.selection import SelectBest
 from mtlhate.training.tracking import log_results, require_key, tracked
 from mtlhate.training.trainer import build_trainer, check_trainer, quiet_lightning
 
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
 
 def train(config: Config | Mapping[str, Any] | str | Path, *overrides: str) -> dict[str, Any] | None:
     """Train, or resume, and return what `metrics.json` holds. Ranks other than the first return None."""
     config = copy.deepcopy(config) if isinstance(config, Config) else load_config(config, overrides)
     check_trainer(config)
     require_key(config.wandb)
+    folder = RunFolder(Path(config.output).expanduser())
+    if not folder.finished:
+        require_writable(folder.record)
     module, data = build(config)
     contents = {d.name: {"rows_read": len(d.posts), "checksum": d.checksum()} for d in data.modules}
-    folder = RunFolder(Path(config.output).expanduser())
     best, parallel = SelectBest(), ParallelHeads(list(config.datasets))
     checkpoint = ResumeCheckpoint(folder.checkpoint, config.training.checkpoint_minutes)
 
@@ -52,6 +56,7 @@ def train(config: Config | Mapping[str, Any] | str | Path, *overrides: str) -> d
             return read_json(folder.metrics) if writes else None
 
         resume = folder.checkpoint if folder.checkpoint.exists() else None
+        _require_readable(data, config, may_refuse=not resume)
         _announce(data, resume)
         stack.enter_context(_explained(trainer))
         logger = stack.enter_context(tracked(config, folder.path, folder.begin(config, contents))) if writes else None
@@ -79,6 +84,17 @@ def train(config: Config | Mapping[str, Any] | str | Path, *overrides: str) -> d
     return metrics
 
 
+def _require_readable(data: CombinedData, config: Config, may_refuse: bool) -> None:
+    """An encoder that the user chose only gets a warning."""
+    for dataset in data.modules:
+        sample = dataset.posts["text"].iloc[:: len(dataset.posts) // 200 + 1]
+        if sample.map(data.tokenizer.alphabet.cannot_read).mean() > 0.5:
+            problem = f"{dataset.name} is in a script that this encoder cannot read. Set model.encoder={MULTILINGUAL}"
+            if may_refuse and config.model.encoder == ModelConfig.encoder:
+                raise ConfigError(problem)
+            log.warning("%s", problem)
+
+
 def _announce(data: CombinedData, resume: Path | None) -> None:
     for dataset in data.modules:
         summary = dataset.summary()
@@ -87,9 +103,6 @@ def _announce(data: CombinedData, resume: Path | None) -> None:
         log.info("%s: %s; dropped: %s", dataset.name, sizes, dropped or "none")
         if long := int((dataset.tokens.lengths[dataset.rows(TRAIN)] > data.tokenizer.room).sum()):
             log.info("%s: %d long posts train on their first %d tokens", dataset.name, long, data.tokenizer.window)
-        sample = dataset.posts["text"].iloc[:: len(dataset.posts) // 200 + 1]
-        if sample.map(data.tokenizer.alphabet.cannot_read).mean() > 0.5:
-            log.warning("%s is in a script that this encoder cannot read. Choose a multilingual one.", dataset.name)
     log.info(f"Resuming from {resume}" if resume else f"Training, {data.schedule.steps:,} steps an epoch")
 
 
@@ -103,7 +116,7 @@ def _explained(trainer: Any) -> Iterator[None]:
         trainer.strategy.barrier()  # a rank that left early would get the first one killed while it still writes
         raise
     except (RuntimeError, MemoryError) as error:
-        if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error):
+        if is_out_of_memory(error):
             budget = trainer.lightning_module.tokens_per_pass
             raise TrainingError(
                 f"Out of memory. Lower training.tokens_per_pass (now {budget}); the result stays the same, and the "

@@ -12,7 +12,7 @@ import wandb
 from pytorch_lightning.loggers import WandbLogger
 
 from mtlhate.config import Config, WandbConfig
-from mtlhate.errors import ConfigError
+from mtlhate.errors import ConfigError, first_line
 
 NO_KEY = (
     "wandb.mode is online, but there is no API key. Run 'wandb login', set WANDB_API_KEY, or use wandb.mode=offline."
@@ -60,7 +60,7 @@ def tracked(config: Config, folder: Path, run_id: str) -> Iterator[WandbLogger |
             reinit="create_new",
         )
     except wandb.Error as error:
-        raise ConfigError(f"Cannot start the W&B run: {str(error).splitlines()[0]}") from error
+        raise ConfigError(f"Cannot start the W&B run: {first_line(error)}") from error
     run.define_metric("*", step_metric="trainer/global_step")
     status = 1
     try:

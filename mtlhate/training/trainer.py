@@ -15,7 +15,7 @@ from pytorch_lightning.plugins.environments import SLURMEnvironment
 
 from mtlhate.config import Config
 from mtlhate.console import console
-from mtlhate.errors import ConfigError, suggest
+from mtlhate.errors import ConfigError, first_line, suggest
 from mtlhate.model.hardware import has_bf16
 from mtlhate.training.checkpoints import AtomicCheckpointIO
 
@@ -78,7 +78,7 @@ def build_trainer(config: Config, callbacks: list[Callback]) -> Trainer:
             default_root_dir=config.output,
         )
     except Exception as error:  # Lightning has several types for a bad argument
-        raise ConfigError(f"Bad 'trainer' setting: {str(error).splitlines()[0]}") from error
+        raise ConfigError(f"Bad 'trainer' setting: {first_line(error)}") from error
     if trainer.precision not in PRECISIONS:
         raise ConfigError(f"'trainer.precision' cannot be {trainer.precision}. Choose from: {', '.join(PRECISIONS)}.")
     if type(trainer.strategy).__name__ not in ("SingleDeviceStrategy", "DDPStrategy") or _spawns(trainer):

@@ -7,11 +7,11 @@ import torch
 import transformers
 from torch import nn
 
-from mtlhate.errors import ConfigError, ModelError
+from mtlhate.errors import ConfigError
 from mtlhate.model.blocks import Dense
 from mtlhate.model.frozen import float_product
 from mtlhate.model.hardware import has_bf16, has_onednn, keep_freed_memory, pick_device
-from mtlhate.model.pretrained import quietly
+from mtlhate.model.pretrained import load_config_and_tokenizer, load_weights
 
 PRESETS = {
     "falcon": "tiiuae/falcon-7b-instruct",
@@ -32,7 +32,7 @@ def is_encoder(config: Any) -> bool:
     return masked and not config.is_encoder_decoder and not getattr(config, "is_decoder", False)
 
 
-def load(name: str, device: str, precision: str, trust_remote_code: bool) -> tuple[Any, Any]:
+def load(name: str, device: str, precision: str, trust: bool) -> tuple[Any, Any]:
     """The model and its tokenizer."""
     target = pick_device(device)
     if precision == "auto":
@@ -41,25 +41,9 @@ def load(name: str, device: str, precision: str, trust_remote_code: bool) -> tup
         raise ConfigError(f"The precision cannot be '{precision}'. Choose from: auto, {', '.join(DTYPES)}.")
     folder = Path(name).expanduser()
     source = str(folder) if (folder / "config.json").exists() else PRESETS.get(name.lower(), name)
-    trust = {"trust_remote_code": trust_remote_code}
-    try:
-        with quietly():
-            config = transformers.AutoConfig.from_pretrained(source, **trust)
-            tokenizer = transformers.AutoTokenizer.from_pretrained(source, **trust)
-            kind = "ForSeq2SeqLM" if config.is_encoder_decoder else "" if is_encoder(config) else "ForCausalLM"
-            model, report = getattr(transformers, f"AutoModel{kind}").from_pretrained(
-                source, dtype=DTYPES[precision], use_kernels=False, output_loading_info=True, **trust
-            )
-            words = tokenizer.backend_tokenizer.get_vocab_size() - len(tokenizer.all_special_ids)
-    except Exception as error:  # the hub's client has error types of its own for every cause
-        cause = str(error).strip().splitlines()[0]
-        if "trust_remote_code" in str(error):
-            cause = "it brings its own code. Read that, and pass --trust-remote-code to run it."
-        raise ModelError(f"Cannot load the model '{source}': {cause}") from error
-    if words <= 0:
-        raise ModelError(f"The model '{source}' comes without its tokenizer's vocabulary.")
-    if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
-        raise ModelError(f"The model '{source}' lacks {len(missing)} of its weights, such as {min(missing)}.")
+    config, tokenizer = load_config_and_tokenizer(source, trust)
+    kind = "ForSeq2SeqLM" if config.is_encoder_decoder else "" if is_encoder(config) else "ForCausalLM"
+    model = load_weights(source, getattr(transformers, f"AutoModel{kind}"), DTYPES[precision], trust=trust)
     return _streamlined(model.requires_grad_(False).to(target)), tokenizer
 
 

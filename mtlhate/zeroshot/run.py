@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from mtlhate.config import DatasetConfig
-from mtlhate.config.schema import default_data_dir
 from mtlhate.data import labels, registry
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.tables import Table, check_output, write_table
@@ -48,15 +47,14 @@ def zero_shot(
             texts = table.read({"text": table.names[0]})["text"]
             classifier = ZeroShot(str(model), questions.choose(prompt, ()), **loading)  # type: ignore[arg-type]
             predicted = classifier.predict(texts, batch_size)
-            columns = {str(name): values.to_numpy() for name, values in predicted.items()}
-            write_table(Path(output), extended(table, columns), source=table.path)
+            write_table(Path(output), extended(table, predicted), source=table.path)
             counts = predicted["zeroshot_label"].value_counts().to_dict()
             return _facts(model, classifier, predicted) | {"posts": len(predicted), "labels": counts}
         settings.path, (settings.text, settings.label) = name, table.names
         settings.encoding, settings.quoted = encoding, quoted
     elif output:
         raise ConfigError(f"--output labels the rows of a file, and '{name}' is a dataset's name.")
-    module = registry.create(name, settings, Path(data_dir or default_data_dir()))
+    module = registry.create(name, settings, data_dir)
     return judge(str(model), module, prompt, batch_size, **loading)
 
 

@@ -1,5 +1,6 @@
 from collections import Counter
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -7,10 +8,10 @@ import pytest
 from scipy.special import expit
 from scipy.stats import binomtest
 
-from mtlhate import Detector, MtlhateError
+from mtlhate import Detector, MtlhateError, score_file
 from mtlhate.analysis import words
 from mtlhate.analysis.names import Names
-from mtlhate.analysis.posts import months
+from mtlhate.analysis.posts import months, read_posts, verdicts
 from mtlhate.analysis.rates import rates
 from mtlhate.analysis.space import hopkins
 from tests.support import FORUM, cli
@@ -93,3 +94,15 @@ def test_two_words_get_their_shapley_values(run):
     first, second, both = np.log(scores / (1 - scores))
     expected = (first - found["base"] + both - second) / 2
     assert found["words"][0] == {"word": "Zorblins", "contribution": pytest.approx(expected, abs=1e-4)}
+
+
+@pytest.mark.parametrize(("verdict", "scored_again"), [("joint", 0), ("mean", 1)])
+def test_a_file_is_scored_again_only_if_another_model_scored_it(run, tmp_path, monkeypatch, verdict, scored_again):
+    pd.DataFrame({"id": range(5), "text": ["", "@a you fool", "=1", "καλημέρα", "Hello."]}).to_csv(tmp_path / "in.csv")
+    score_file(Detector.load(run, verdict=verdict), tmp_path / "in.csv", tmp_path / "scored.csv")
+    columns = dict.fromkeys(["text", "author", "group", "date"])
+    detector, posts = Detector.load(run), read_posts(tmp_path / "scored.csv", columns, None, "utf-8", True)
+    expected = detector.predict(posts["text"])
+    monkeypatch.setattr(detector, "predict", Mock(wraps=detector.predict))
+    pd.testing.assert_frame_equal(verdicts(detector, posts), expected)
+    assert detector.predict.call_count == scored_again

@@ -6,12 +6,14 @@ import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import pandas as pd
 import pytest
 
-from mtlhate import Download
+from mtlhate import Download, check_datasets, fetch_datasets, list_datasets
+from mtlhate.config import load_config
 from mtlhate.corpora.davidson import Davidson
 from mtlhate.data.downloads import read_archive
-from tests.support import FORUM, cli
+from tests.support import FORUM, ROOT, cli
 
 CONTENT = FORUM.assign(tweet=FORUM["post"], **{"class": [0, 1, 2] * 50}).to_csv().encode()
 
@@ -102,3 +104,20 @@ def test_an_archives_checksum_covers_its_data_not_its_packing(tmp_path):
     assert download.matches(pack("b", readme=b"z", data2=b"y", data1=b"x"))
     assert not download.matches(pack("c", data1=b"x", data2=b"changed"))
     assert read_archive(tmp_path / "b", ("data",)) == {"data1": b"x", "data2": b"y"}
+
+
+def test_a_configs_excluded_corpus_is_fetched_and_checked_too(publisher, tmp_path):
+    publisher("whole")
+    more = FORUM.assign(post=FORUM["post"] + " Indeed.")
+    pd.concat([FORUM[:10], more]).to_csv(tmp_path / "own.csv")
+    own = f"{{path: {tmp_path / 'own.csv'}, text: post, problematic: hate}}"
+    config = tmp_path / "job.yaml"
+    config.write_text(f"datasets: {{own: {own}}}\nexclude: [davidson]\nexperiment: {{seeds: [1]}}")
+    assert fetch_datasets(config, data_dir=tmp_path)["davidson"] == {"folder": str(tmp_path / "davidson")}
+    assert list_datasets(data_dir=tmp_path)["davidson"]["on_disk"]
+    assert check_datasets(config, data_dir=tmp_path)["own"]["dropped"]["also in davidson"] in range(7, 11)
+
+
+def test_the_open_detectors_corpora_can_all_be_fetched():
+    config, known = load_config(ROOT / "experiments" / "open.yaml"), list_datasets()
+    assert all(known[name]["fetchable"] for name in config.datasets | config.exclude)

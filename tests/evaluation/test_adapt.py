@@ -3,6 +3,9 @@ import pandas as pd
 import pytest
 
 from mtlhate import Detector
+from mtlhate.evaluation.calibration import cut_for
+from mtlhate.model.folder import Model
+from mtlhate.model.frozen import precisions
 from tests.support import CHAT, cli, metrics
 
 POSTS = pd.concat([CHAT.assign(message=CHAT["message"] + ending) for ending in (" Yes.", " No.")], ignore_index=True)
@@ -37,9 +40,48 @@ def test_without_a_clear_gain_the_model_stays_as_it_was(run, tmp_path):
 @pytest.mark.parametrize("goal", ["precision", "recall"])
 def test_a_threshold_for_a_wanted_precision_or_recall(run, tmp_path, goal):
     flagged = (POSTS["verdict"] == "hate") ^ (np.random.default_rng(0).random(len(POSTS)) < 0.08)
-    figures = adapt(run, tmp_path, flagged, f"--min-{goal}", "0.9").json()
-    assert figures["after"]["classes"]["problematic"][goal] == pytest.approx(0.9, abs=0.06)
+    figures = adapt(run, tmp_path, flagged, f"--min-{goal}", "0.8").json()
+    assert 0.8 <= figures["after"]["classes"]["problematic"][goal] < 0.92
     assert Detector.load(tmp_path / "adapted").threshold == figures["threshold"]
+
+
+@pytest.mark.parametrize("goal", ["precision", "recall"])
+def test_the_wanted_figure_holds_on_new_posts(goal):
+    """Scores are uniform and calibrated, so a cut's true precision is (1 + cut) / 2, and its recall 1 - cut²."""
+    random, reached = np.random.default_rng(0), []
+    for _ in range(200):
+        scores = random.random(600)
+        cut, trusted = cut_for(goal, 0.9, scores, random.random(600) < scores)
+        reached += [(1 + cut) / 2 if goal == "precision" else 1 - cut**2] * (trusted >= 0.9)
+    assert len(reached) > 150
+    assert np.mean(np.array(reached) >= 0.9) > 0.85
+    assert np.mean(reached) < 0.95
+
+
+def test_a_precision_that_the_posts_do_not_support_is_refused(run, tmp_path):
+    coins = np.random.default_rng(0).random(len(POSTS)) < 0.5
+    assert "No threshold can be trusted" in adapt(run, tmp_path, coins, "--min-precision", "0.9").error()
+    assert not (tmp_path / "adapted").exists()
+
+
+@pytest.mark.parametrize("was_fast", [False, True])
+def test_few_posts_do_not_cost_a_model_its_fast_precision(run, tmp_path, was_fast):
+    model = Model.load(run)
+    if len(native := precisions(model.encoder)) == 1:
+        pytest.skip("this CPU has only fp32")
+    model.precisions["joint"][native[0]]["passed"] = was_fast
+    model.save(tmp_path / "base")
+    adapt(tmp_path / "base", tmp_path, POSTS["verdict"] == "abuse").ok()
+    fast, exact = (Detector.load(tmp_path / "adapted", precision=name) for name in ("auto", "fp32"))
+    assert (fast.precision != "fp32") == was_fast
+    assert fast.predict(CHAT["message"])["problematic"].equals(exact.predict(CHAT["message"])["problematic"])
+
+
+def test_posts_that_training_saw_are_counted_as_left_out(run, tmp_path):
+    both = pd.concat([POSTS, CHAT]).rename(columns={"verdict": "label"})
+    both.to_csv(tmp_path / "both.csv")
+    figures = cli("adapt", run, tmp_path / "both.csv", "-o", tmp_path / "adapted", "--json").json()
+    assert (figures["left_out"], figures["before"]["posts"]) == ({"seen in training": 140}, len(both) - 140)
 
 
 def test_too_few_posts_on_one_side_are_refused(run, tmp_path):

@@ -150,3 +150,13 @@ def test_what_a_workbook_cannot_hold_is_refused_before_scoring(run, tmp_path, mo
     (tmp_path / "in.csv").write_text(f"text\n{'a ' * 20_000}\n")
     monkeypatch.delattr(Detector, "score")
     assert "32,767" in cli("predict", run, tmp_path / "in.csv", "-o", tmp_path / "out.xlsx").error()
+
+
+@pytest.mark.parametrize("name", ["Comment Text", "commentText", "Remark"])
+def test_the_column_may_be_spelled_as_people_do_or_as_in_training(run, tmp_path, name):
+    detector = Detector.load(run)
+    detector.model.training["datasets"]["chat"]["text"] = "remark"
+    (tmp_path / "in.csv").write_text(f"id,{name}\n1,{FORUM['post'][0]}\n")
+    bulk.score_file(detector, tmp_path / "in.csv", tmp_path / "out.csv")
+    expected = detector.predict(FORUM["post"][0])["problematic_score"]
+    assert read(tmp_path / "out.csv")["problematic_score"].tolist() == pytest.approx(expected.tolist())

@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 
 from mtlhate import Detector, MtlhateError
 from mtlhate.data.labels import Task
+from mtlhate.evaluation.calibration import calibrate
+from mtlhate.model.encoder import Encoder
 from mtlhate.model.frozen import precisions
 from mtlhate.model.heads import Heads, head_key
 from mtlhate.scoring.agreement import measure_precisions
-from mtlhate.scoring.calibration import calibrate
 from tests.support import CHAT, FORUM
 
 POSTS = [*FORUM["post"], *CHAT["message"]]
@@ -172,3 +173,24 @@ def test_calibration_recovers_probabilities_and_finds_the_cut():
     assert (tuned.slope, tuned.intercept, tuned.threshold) == pytest.approx((0.5, -1.5, 0.5), abs=0.05)
     untuned = calibrate(shown, truth, np.zeros(20_000), tune=False)
     assert untuned.threshold == pytest.approx(float(untuned.score(torch.tensor(0.0))))
+
+
+def test_a_long_list_is_never_one_batch(run, monkeypatch):
+    detector, forward, tokens = Detector.load(run, device="cpu"), Encoder.forward, []
+
+    def noted(encoder, posts):
+        tokens.append(sum(map(len, posts)))
+        return forward(encoder, posts)
+
+    monkeypatch.setattr(Encoder, "forward", noted)
+    detector.predict([f"{FORUM['post'][number % 150]} {number}" for number in range(8000)])
+    assert max(tokens) < 2000 < 80_000 < sum(tokens)
+
+
+def test_a_model_folder_has_no_file_that_could_name_a_device_or_hold_code(run):
+    assert {path.suffix for path in (run / "model").rglob("*.*")} == {".json", ".md", ".safetensors"}
+
+
+def test_emoji_change_a_score(run):
+    scores = Detector.load(run).predict(["You are a \N{ROSE}", "You are a \N{PILE OF POO}", "You are a"])
+    assert scores["problematic_score"].nunique() == 3

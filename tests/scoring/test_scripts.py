@@ -2,9 +2,10 @@ import pandas as pd
 import pytest
 import transformers
 
+from mtlhate.config import ModelConfig
 from mtlhate.data.alphabet import Alphabet
 from mtlhate.data.cleaning import CLEANINGS, NAME_EMOJI, Cleaner
-from tests.support import cli, from_hub
+from tests.support import cli, from_hub, write_config
 
 OTHER_SCRIPTS = [
     "تأخرت الحافلة مرة أخرى",
@@ -48,3 +49,11 @@ def test_unreadable_posts_are_marked_and_counted(run, tmp_path):
     result = cli("predict", run, tmp_path / "posts.csv", "-o", tmp_path / "out.csv").ok()
     assert "cannot read the script of 5 posts" in result.err
     assert pd.read_csv(tmp_path / "out.csv")["unreadable"].tolist() == [True] * 5 + [False] * 5
+
+
+def test_the_default_encoder_does_not_train_on_a_script_that_it_cannot_read(tmp_path, encoder):
+    pd.DataFrame({"text": [f"καλημέρα φίλε {n}" for n in range(40)], "label": [0, 1] * 20}).to_csv(tmp_path / "el.csv")
+    datasets = {"greek": {"path": str(tmp_path / "el.csv"), "problematic": ["1"]}}
+    config = write_config(tmp_path, from_hub(ModelConfig.encoder), datasets=datasets)
+    assert "model.encoder=sentence-transformers/paraphrase-multilingual" in cli("train", config).error()
+    assert "cannot read" in cli("train", config, f"model.encoder={encoder}", "trainer.max_steps=1").ok().err

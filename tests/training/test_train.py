@@ -94,7 +94,7 @@ def test_one_dataset_alone_under_an_awkward_name(tmp_path, encoder, name):
         ("datasets.davidson={}", "mtlhate datasets fetch davidson"),
         ("datasets.hateval={}", "hatespeech.di.unito.it"),
         ("datasets.davidsen={}", "Did you mean 'davidson'?"),
-        ("model.encoder=/absent/encoder", "Cannot load the encoder '/absent/encoder'"),
+        ("model.encoder=/absent/encoder", "Cannot load the model '/absent/encoder'"),
         ("trainer.max_epoch=1", "Did you mean 'max_epochs'?"),
         ("trainer.max_epochs=many", "'trainer.max_epochs' cannot be 'many'"),
         ("trainer.accelerator=abacus", "abacus"),

@@ -11,6 +11,7 @@ Column = str | tuple[str, ...]
 Row = Sequence[str]
 
 HEAD_ROWS = 50
+MAX_COLUMNS = 5000
 SHOWN_NAMES = 20
 SHOWN_CHARS = 30
 
@@ -19,12 +20,14 @@ def resolve(path: Path, header: Row, columns: Sequence[Column]) -> list[str]:
     """The header's own name for each wanted column."""
     if not header:
         raise DataError(f"{path} is empty.")
+    refuse_too_wide(path, len(header))
     names = []
     for column in columns:
         found = matches(header, column)
         if not found:
-            wanted = " or ".join(f"'{name}'" for name in _alternatives(column))
-            raise DataError(f"{path} has no column {wanted}. Its columns are: {_listed(header)}.")
+            name, *others = _alternatives(column)
+            remedy = f". Name the one to use with --{name}-column" if others and name in ("text", "label") else ""
+            raise DataError(f"{path} has no column '{name}'{remedy}. Its columns are: {_listed(header)}.")
         if len(found) > 1:
             same = len({_plain(name) for name in found}) == 1
             raise DataError(
@@ -35,13 +38,22 @@ def resolve(path: Path, header: Row, columns: Sequence[Column]) -> list[str]:
     return names
 
 
+def refuse_too_wide(path: Path, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise DataError(f"{path} has over {MAX_COLUMNS:,} columns, the limit for a table.")
+
+
 def matches(row: Row, column: Column) -> list[str]:
-    preferred, *others = map(_plain, _alternatives(column))
-    return [name for name in row if _plain(name) == preferred] or [name for name in row if _plain(name) in others]
+    """The first name, else the others, else any of them however its words are joined: "Comment Text"."""
+    names = _alternatives(column)
+    for wanted, form in ((names[:1], _plain), (names, _plain), (names, _joined)):
+        if found := [name for name in row if form(name) in map(form, wanted)]:
+            return found
+    return []
 
 
 def holds(row: Row, columns: Sequence[Column]) -> bool:
-    return all(matches(row, column) for column in columns)
+    return len(row) <= MAX_COLUMNS and all(matches(row, column) for column in columns)
 
 
 def find_header(rows: Sequence[Row], columns: Sequence[Column]) -> int | None:
@@ -73,6 +85,10 @@ def _plain(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
+def _joined(name: str) -> str:
+    return _plain(name).replace(" ", "").replace("_", "")
+
+
 def _listed(names: Row) -> str:
     """Cut short, because in a file without a header these are posts."""
     shown = [repr(name if len(name) <= SHOWN_CHARS else f"{name[:SHOWN_CHARS]}…") for name in names[:SHOWN_NAMES]]
@@ -81,8 +97,9 @@ def _listed(names: Row) -> str:
 
 def distinct(names: Row) -> list[str]:
     """The names with repeats numbered (`note`, `note_2`), for formats that look columns up by name."""
-    result: list[str] = []
+    taken, last, result = set(names), Counter[str](), []
     for name in names:
-        numbered = (f"{name}_{number}" for number in count(2))
-        result.append(next(n for n in numbered if n not in names and n not in result) if name in result else name)
+        numbers = count(last[name] + 1)
+        last[name] = next(number for number in numbers if number == 1 or f"{name}_{number}" not in taken)
+        result.append(name if last[name] == 1 else f"{name}_{last[name]}")
     return result

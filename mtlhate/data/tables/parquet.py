@@ -24,16 +24,19 @@ class ParquetSource:
 
     def chunks(self, rows: int, only: Sequence[str] | None) -> Iterator[pa.Table]:
         with self._open() as file:
-            if file.metadata.num_rows == 0:
+            if not (unread := file.metadata.num_rows):
                 yield self.schema.empty_table()
             pending: list[pa.RecordBatch] = []
             for batch in file.iter_batches(rows, columns=only, use_threads=False):
                 batch.validate(full=True)
                 pending.append(batch)
+                unread -= len(batch)
                 if sum(map(len, pending)) >= rows:  # a batch may stop short at the end of a row group
                     table = pa.Table.from_batches(pending).combine_chunks()
                     yield table.slice(0, rows)
                     pending = table.slice(rows).to_batches() if len(table) > rows else []
+            if unread:
+                raise pa.ArrowInvalid("the rows are not as many as the footer says")
             if any(map(len, pending)):
                 yield pa.Table.from_batches(pending).combine_chunks()
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from mtlhate.console import log
@@ -28,8 +29,9 @@ def with_columns(chunk: pa.Table, columns: Mapping[str, np.ndarray], announce: b
     return chunk
 
 
-def extended(table: Table, columns: Mapping[str, np.ndarray], keep: np.ndarray | None = None) -> Iterator[pa.Table]:
+def extended(table: Table, added: pd.DataFrame, keep: np.ndarray | None = None) -> Iterator[pa.Table]:
     """The table's chunks with these columns added, and only the rows that `keep` marks."""
+    columns = {str(name): values.to_numpy() for name, values in added.items()}
     for number, chunk in enumerate(table.batches(CHUNK_ROWS)):
         rows = slice(number * CHUNK_ROWS, (number + 1) * CHUNK_ROWS)
         chunk = with_columns(chunk, {name: values[rows] for name, values in columns.items()}, announce=not number)

@@ -10,13 +10,14 @@ from typing import Any
 import pyarrow as pa
 
 from mtlhate.data.tables.cells import ABSENT, SPARSE, as_json, batched, field_for, has, kinds_of, to_array, values
-from mtlhate.data.tables.header import Column, distinct, holds
+from mtlhate.data.tables.header import Column, distinct, holds, refuse_too_wide
 from mtlhate.data.tables.text import MAX_CHARS, TextFile, create_text
 from mtlhate.errors import DataError
 
 Record = dict[str, Any]
 
 HEAD_RECORDS = 1000
+MAX_DOCUMENT = 500_000_000  # characters of a file that is read whole
 SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 LONE_SURROGATE = "half of a character (a lone surrogate escape), as when an emoji is cut in two. Remove it."
 
@@ -37,7 +38,8 @@ class JsonSource:
         """One schema for all chunks. It takes a pass of its own, because a key or a type may first appear late."""
         kinds: dict[str, set[type]] = {}
         for number, batch in enumerate(batched(self._records(), HEAD_RECORDS)):
-            for key in _keys([kinds, *batch]):
+            refuse_too_wide(self.file.path, len(keys := _keys([kinds, *batch])))
+            for key in keys:
                 kinds.setdefault(key, {type(ABSENT)} if number else set()).update(kinds_of(_cells(batch, key)))
         return pa.schema(field_for(key, found) for key, found in kinds.items())
 
@@ -56,7 +58,7 @@ class JsonSource:
 
     def _is_by_line(self) -> bool:
         """Whether a whole object on the first line is followed by more."""
-        lines = list(islice(filter(str.strip, self.file.lines(limit=None)), 2))
+        lines = list(islice(filter(str.strip, self.file.lines(MAX_DOCUMENT)), 2))
         if len(lines) < 2 or len(lines[0]) > MAX_CHARS:
             return not lines
         try:
@@ -65,7 +67,13 @@ class JsonSource:
             return False
 
     def _read_document(self, columns: Sequence[Column]) -> list[Record]:
-        text = "".join(self.file.lines(limit=None))
+        lines, size = [], 0
+        for line in self.file.lines(MAX_DOCUMENT):
+            if (size := size + len(line)) > MAX_DOCUMENT:
+                raise DataError(f"{self.file.path} has over {MAX_DOCUMENT:,} characters. Save it as JSON Lines.")
+            lines.append(line)
+        text = "".join(lines)
+        del lines
         records = _unwrap(self._parse(text, 1), columns)
         has_surrogates = SURROGATE_ESCAPE.search(text)
         for number, record in enumerate(records, start=1):

@@ -35,14 +35,14 @@ class TextFile:
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise DataError(f"{self.path} is not a gzip file, or is damaged or cut short.") from error
 
-    def lines(self, limit: int | None = MAX_CHARS) -> Iterator[str]:
+    def lines(self, limit: int = MAX_CHARS) -> Iterator[str]:
         """The lines with their endings, without the byte-order mark."""
         number = 0
         with self.open() as file:
             try:
-                while line := file.readline(limit + 1 if limit else -1):
+                while line := file.readline(limit + 1):
                     number += 1
-                    if limit and len(line) > limit:
+                    if len(line) > limit:
                         raise self.error(number, f"the line is longer than {limit:,} characters.")
                     yield line if number > 1 else line.removeprefix(BOM)
             except UnicodeError as error:

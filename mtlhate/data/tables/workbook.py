@@ -6,6 +6,7 @@ from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import pyarrow as pa
 
@@ -16,6 +17,7 @@ from mtlhate.errors import DataError, OutputError
 MAX_ROWS = 1_048_576
 MAX_COLUMNS = 16_384
 MAX_CELL_CHARS = 32_767
+MAX_UNPACKED = 2_000_000_000
 EXACT_BELOW = 10**15  # a spreadsheet keeps 15 digits
 TIME_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
 
@@ -51,11 +53,16 @@ def _read_sheets(path: Path) -> dict[str, list[list[Any]]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
+        with ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
+                raise DataError(f"{path} unpacks to over {MAX_UNPACKED:,} bytes. Save it as CSV.")
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             sheets = {
                 name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in book.sheet_names
             }
-    except CalamineError as error:
+    except (CalamineError, BadZipFile, NotImplementedError, UnicodeError) as error:
+        if "Cell limit" in str(error):
+            raise DataError(f"{path} spans over 100 million cells. Is there a stray one far from the table?") from error
         raise DataError(f"{path} is not an xlsx workbook, or is damaged or has a password.") from error
     return {name: [row for row in rows if row.count("") < len(row)] for name, rows in sheets.items()}
 

@@ -1,6 +1,5 @@
 """One way to write a table: streamed, whole or not at all, and never over its own input."""
 
-import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain
@@ -13,9 +12,9 @@ from mtlhate.data.tables.delimited import write_delimited
 from mtlhate.data.tables.formats import KNOWN_SUFFIXES, format_of
 from mtlhate.data.tables.parquet import write_parquet
 from mtlhate.data.tables.records import write_json_array, write_json_lines
-from mtlhate.data.tables.workbook import check_sheet, write_workbook
+from mtlhate.data.tables.workbook import write_workbook
 from mtlhate.errors import OutputError
-from mtlhate.files import atomic
+from mtlhate.files import atomic, require_writable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,14 +42,9 @@ def write_frame(path: Path, frame: "pd.DataFrame") -> None:
     write_table(path, [pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()])
 
 
-def check_fit(path: Path, chunk: pa.Table, rows: int) -> None:
-    """Fail now if the format could not hold this chunk, which ends at row `rows` of its table."""
-    if format_of(path) == "xlsx":
-        check_sheet(chunk, rows)
-
-
 def check_output(path: Path, source: Path | None = None) -> None:
     """Fail now if `write_table` could not write to `path` later. Creates nothing."""
+    require_writable(path)
     try:
         if path.is_dir():
             raise OutputError(f"{path} is a folder. Name a file, such as {path / 'results.csv'}.")
@@ -58,10 +52,5 @@ def check_output(path: Path, source: Path | None = None) -> None:
             raise OutputError(f"Cannot tell which format to write {path} in. Its name must end in {KNOWN_SUFFIXES}.")
         if source is not None and path.exists() and source.exists() and path.samefile(source):
             raise OutputError(f"{path} is the input file. Choose another name for the output.")
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
     except OSError as error:
         raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
-    if not folder.is_dir():
-        raise OutputError(f"Cannot write {path}: {folder} is not a folder.")
-    if not os.access(folder, os.W_OK | os.X_OK):
-        raise OutputError(f"Cannot write {path}: the folder {folder} is not writable.")

@@ -3,10 +3,13 @@
 import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import precision_recall_curve
 
+from mtlhate.evaluation.metrics import macro_f1, wilson
 from mtlhate.model.folder import Calibration
 
 PLATEAU = 0.002
+CONFIDENCE_Z = 1.281552  # 90%, to one side
 TUNING_POSTS = 200  # on fewer, a tuned threshold is mostly noise
 
 
@@ -32,12 +35,25 @@ def best_cut(values: np.ndarray, truth: np.ndarray, datasets: np.ndarray) -> flo
     cuts = (steps[1:] + steps[:-1]) / 2
     if not len(cuts):
         return 0.0
-    quality = np.mean([_macro_f1(values[datasets == d], truth[datasets == d], cuts) for d in np.unique(datasets)], 0)
+    quality = np.mean([_macro_f1_at(values[datasets == d], truth[datasets == d], cuts) for d in np.unique(datasets)], 0)
     good = cuts[quality >= quality.max() - PLATEAU]
     return float(good[len(good) // 2])
 
 
-def _macro_f1(values: np.ndarray, truth: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+def cut_for(goal: str, least: float, values: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+    """The cut that keeps a precision or a recall on new posts with 90% confidence, and gives the most of the other.
+
+    Where there is none, the one that comes nearest. With it, the precision or recall that it can be trusted for.
+    """
+    precisions, recalls, cuts = precision_recall_curve(truth, values)
+    if goal == "precision":
+        trusted = wilson(precisions[:-1], len(values) - np.searchsorted(np.sort(values), cuts), CONFIDENCE_Z)[0]
+    else:
+        trusted, cuts = wilson(recalls[-2::-1], truth.sum(), CONFIDENCE_Z)[0], cuts[::-1]
+    place = np.argmax(trusted >= min(least, trusted.max()))
+    return float(cuts[place]), float(trusted[place])
+
+
+def _macro_f1_at(values: np.ndarray, truth: np.ndarray, cuts: np.ndarray) -> np.ndarray:
     missed, cleared = (np.searchsorted(np.sort(values[side]), cuts) for side in (truth, ~truth))
-    caught, wronged = truth.sum() - missed, (~truth).sum() - cleared
-    return np.sum([right / np.maximum(2 * right + missed + wronged, 1) for right in (caught, cleared)], axis=0)
+    return macro_f1(np.array([[cleared, (~truth).sum() - cleared], [missed, truth.sum() - missed]]).transpose(2, 0, 1))

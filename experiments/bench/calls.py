@@ -1,0 +1,75 @@
+"""Each command beside its Python call. `given` names the input files, and `out` an empty folder."""
+
+import contextlib
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import mtlhate as m
+
+
+def load(given: Any) -> Any:
+    return m.Detector.load(given.model)
+
+
+CALLS = {
+    "demo": ("demo output={out}/run", None),
+    "datasets list": ("datasets list", lambda given, out: m.list_datasets()),
+    "datasets check": ("datasets check {job}", lambda given, out: m.check_datasets(given.job)),
+    "train": (
+        "train {job} output={out}/run cache_dir={out}/cache",
+        lambda given, out: m.train(given.job, f"output={out}/run", f"cache_dir={out}/cache"),
+    ),
+    "experiment": (
+        "experiment {folds} output={out}/report cache_dir={out}/cache experiment.runs={out}/runs",
+        lambda given, out: m.run_experiment(
+            given.folds, f"output={out}/report", f"cache_dir={out}/cache", f"experiment.runs={out}/runs"
+        ),
+    ),
+    "predict": (
+        "predict {model} {posts} -o {out}/scored.csv",
+        lambda given, out: m.score_file(load(given), given.posts, out / "scored.csv"),
+    ),
+    "evaluate": ("evaluate {model} {posts}", lambda given, out: m.evaluate(load(given), given.posts)),
+    "adapt": ("adapt {model} {posts} -o {out}/new", lambda given, out: m.adapt(given.model, given.posts, out / "new")),
+    "export": ("export {model} -o {out}/onnx", lambda given, out: m.export(given.model, out / "onnx")),
+    "explain": ("explain {model} {text}", lambda given, out: load(given).explain(given.text)),
+    "zeroshot": ("zeroshot {encoder} {posts}", lambda given, out: m.zero_shot(given.encoder, given.posts)),
+    "annotate select": (
+        "annotate select {scored} -o {out}/chosen.csv",
+        lambda given, out: m.select(given.scored, out / "chosen.csv"),
+    ),
+    "annotate export": ("annotate export {posts} -o {out}", lambda given, out: m.export_tasks(given.posts, out)),
+    "annotate workers": ("annotate workers {votes} -o {out}", lambda given, out: m.review_workers(given.votes, out)),
+    "annotate aggregate": ("annotate aggregate {votes} -o {out}", lambda given, out: m.aggregate(given.votes, out)),
+    "analyze": (
+        "analyze {model} {posts} -o {out}/findings",
+        lambda given, out: m.analyze(given.model, given.posts, out / "findings"),
+    ),
+}
+
+
+def command_line(name: str, given: dict[str, str], folder: str) -> dict[str, Any]:
+    from mtlhate.cli.main import main
+
+    sys.argv[1:] = [word.format(out=folder, **given) for word in CALLS[name][0].split()]
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            main()
+    except SystemExit as stop:
+        if stop.code:
+            raise
+    return {}
+
+
+def python_call(name: str, given: dict[str, str], warm_up: dict[str, str], folder: str) -> dict[str, Any]:
+    """After a first call on little input has imported and compiled what it needs."""
+    for turn, files in enumerate((warm_up, given)):
+        started = time.perf_counter()
+        CALLS[name][1](SimpleNamespace(**files), Path(folder, str(turn)))
+    return {"call": time.perf_counter() - started}
+
+
+CONTENDERS = {"command line": command_line, "Python": python_call}

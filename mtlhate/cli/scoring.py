@@ -1,0 +1,111 @@
+"""mtlhate predict, evaluate, adapt and export"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mtlhate.cli import options
+from mtlhate.cli.output import print_adaptation, print_evaluation, print_json
+from mtlhate.console import log
+
+
+def predict(
+    model: options.Model,
+    file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")],
+    output: Annotated[Path, Option("--output", "-o", help="The file to write; its suffix sets the format.")],
+    text_column: options.TextColumn = None,
+    heads: Annotated[bool, Option("--heads", help="Add each dataset's own label and probabilities.")] = False,
+    verdict: options.Verdict = None,
+    precision: options.Precision = "auto",
+    device: options.Device = "auto",
+    encoding: options.Encoding = "utf-8",
+    quoted: options.Quoted = True,
+) -> None:
+    """Score a file of posts. Run it again to continue, or several times at once to share the work."""
+    from mtlhate import Detector, score_file
+
+    detector = Detector.load(model, device=device, verdict=verdict, precision=precision)
+    rows = score_file(detector, file, output, text_column=text_column, heads=heads, encoding=encoding, quoted=quoted)
+    log.info("Wrote %s rows to %s (%s, threshold %.3f)", f"{rows:,}", output, detector.precision, detector.threshold)
+
+
+def evaluate(
+    model: options.Model,
+    dataset: Annotated[str, Argument(metavar="DATASET|FILE", help="A dataset's name, or a labelled file.")],
+    data_dir: options.DataDir = None,
+    as_json: options.AsJson = False,
+    text_column: options.TextColumn = None,
+    label_column: options.LabelColumn = None,
+    problematic: options.Problematic = None,
+    by: Annotated[list[str] | None, Option(help="A column to break accuracy down by; repeat it for more.")] = None,
+    errors: Annotated[int, Option(min=0, help="How many of the worst errors to show.")] = 5,
+    trust_code: Annotated[bool, Option("--trust-code", help="Run a dataset's class that the model names.")] = False,
+    verdict: options.Verdict = None,
+    precision: options.Precision = "fp32",
+    device: options.Device = "auto",
+    encoding: options.Encoding = "utf-8",
+    quoted: options.Quoted = True,
+) -> None:
+    """Measure a model on labelled posts that it was not trained on."""
+    from mtlhate import Detector, evaluate
+
+    figures = evaluate(
+        Detector.load(model, device=device, verdict=verdict, precision=precision),
+        dataset,
+        data_dir=data_dir,
+        text_column=text_column,
+        label_column=label_column,
+        problematic=problematic or (),
+        by=by or (),
+        errors=errors,
+        trust_code=trust_code,
+        encoding=encoding,
+        quoted=quoted,
+    )
+    (print_json if as_json else print_evaluation)(figures)
+
+
+def adapt(
+    model: options.Model,
+    file: Annotated[Path, Argument(metavar="FILE", help="Posts labelled by your policy.")],
+    output: options.NewFolder,
+    text_column: options.TextColumn = None,
+    label_column: options.LabelColumn = None,
+    problematic: options.Problematic = None,
+    min_precision: Annotated[float | None, Option(min=0, max=1, help="Keep this precision, such as 0.9.")] = None,
+    min_recall: Annotated[float | None, Option(min=0, max=1, help="Keep this recall, such as 0.9.")] = None,
+    as_json: options.AsJson = False,
+    device: options.Device = "auto",
+    encoding: options.Encoding = "utf-8",
+    quoted: options.Quoted = True,
+) -> None:
+    """Fit a model to a new policy from a hundred labelled posts or more."""
+    from mtlhate import adapt
+
+    figures = adapt(
+        model,
+        file,
+        output,
+        text_column=text_column,
+        label_column=label_column,
+        problematic=problematic or (),
+        min_precision=min_precision,
+        min_recall=min_recall,
+        device=device,
+        encoding=encoding,
+        quoted=quoted,
+    )
+    (print_json if as_json else print_adaptation)(figures)
+
+
+def export(
+    model: options.Model,
+    output: options.NewFolder,
+    verdict: options.Verdict = None,
+) -> None:
+    """Write a model as ONNX, with its tokenizer, cleaning rules, labels and threshold."""
+    from mtlhate import export
+
+    export(model, output, verdict=verdict)
+    log.info("Wrote %s. Its scores are those of 'mtlhate predict --precision fp32'.", output)
