@@ -25,8 +25,12 @@ def resolve(path: Path, header: Row, columns: Sequence[Column]) -> list[str]:
     for column in columns:
         found = matches(header, column)
         if not found:
-            name, *others = _alternatives(column)
-            remedy = f". Name the one to use with --{name}-column" if others and name in ("text", "label") else ""
+            name = _alternatives(column)[0]
+            remedy = (
+                f". Name the one to use with --{name}-column"
+                if isinstance(column, tuple) and name in ("text", "label")
+                else ""
+            )
             raise DataError(f"{path} has no column '{name}'{remedy}. Its columns are: {_listed(header)}.")
         if len(found) > 1:
             same = len({_plain(name) for name in found}) == 1
