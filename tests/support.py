@@ -167,7 +167,8 @@ def write_examples(name, folder):
 
 def commands(name):
     blocks = re.findall(r"```sh\n(.*?)```", page(name), re.DOTALL)
-    return [shlex.split(line)[1:] for block in blocks for line in block.splitlines()]
+    lines = [shlex.split(line, comments=True) for block in blocks for line in block.replace("\\\n", "").splitlines()]
+    return [words[1:] for words in lines if words[0] == "mtlhate"]
 
 
 def free_port():

@@ -1,5 +1,6 @@
 """The manual's examples, run as they stand."""
 
+import json
 import re
 import runpy
 import shutil
@@ -10,10 +11,12 @@ from dataclasses import fields
 import pandas as pd
 import pytest
 
-from experiments.bench import scoring, training, workloads
+from experiments.bench import calls, scoring, training, workloads
+from experiments.bench.commands import Inputs, measure
+from experiments.picture import picture
 from mtlhate import Detector
-from mtlhate.config import schema
-from tests.support import CHAT, DEMO, FORUM, cli, commands, page, write_examples
+from mtlhate.config import load_config, load_experiment, schema
+from tests.support import CHAT, CORPORA, DEMO, FORUM, ROOT, cli, commands, needs_corpora, page, write_examples
 
 
 @pytest.fixture
@@ -27,6 +30,61 @@ def desk(tmp_path, monkeypatch, run):
     FORUM.rename(columns={"post": "text"}).to_csv("posts.csv", index=False)
     pd.read_json(DEMO / "reports.jsonl", lines=True).set_axis(["text", "label"], axis=1).to_csv("labelled.csv")
     return tmp_path
+
+
+def follow(name, desk, encoder, monkeypatch):
+    """A page's commands on the real corpora, with a tiny encoder and few posts."""
+    monkeypatch.setenv("MTLHATE_DATA", str(CORPORA))
+    write_examples(name, desk)
+    quick = [f"model.encoder={encoder}", "training.most_posts=150", "training.learning_rate=3e-3"]
+    quick += ["trainer.max_epochs=10", "trainer.check_val_every_n_epoch=10", "wandb.mode=disabled"]
+    for command in commands(name):
+        cli(*command, *quick * (command[0] == "train")).ok()
+
+
+@needs_corpora
+def test_the_readme(desk, encoder, monkeypatch):
+    follow("../README.md", desk, encoder, monkeypatch)
+    assert len(pd.read_csv("scored.csv")) == len(FORUM)
+    assert len(runpy.run_path("score.py")["scored"]) == 2
+    assert list(cli("datasets", "check", "job.yaml", "--json").json()) == ["davidson", "stormfront", "tickets"]
+    assert all(" ".join(command) in (ROOT / "Makefile").read_text() for command in commands("../README.md")[:2])
+
+
+@needs_corpora
+def test_moderate_your_own_posts(desk, encoder, monkeypatch):
+    decisions = CHAT["verdict"].map({"neutral": "Keep", "abuse": "Remove", "hate": "Remove"})
+    for file, ending in (("export.xlsx", ""), ("reviewed.xlsx", " Yes.")):
+        pd.DataFrame({"Comment Text": CHAT["message"] + ending, "Decision": decisions}).to_excel(file, startrow=2)
+    follow("moderation.md", desk, encoder, monkeypatch)
+    scored, threshold = pd.read_csv("scored.csv"), json.loads((desk / "exported/export.json").read_text())["threshold"]
+    assert scored["problematic"].equals(scored["problematic_score"] >= threshold)
+    assert pd.read_csv("findings/rates-all.csv")["labelled problematic"].item() == scored["problematic"].sum() > 0
+
+
+def test_the_commands_behind_the_results_are_valid():
+    results = page("../experiments/README.md")
+    short = re.search(r'short="(.*)"', results)[1].split()
+    listed = commands("../experiments/README.md")
+    assert len(listed) >= 8
+    for command, config, *words in listed:
+        overrides = [part for word in words for part in (short if word == "$short" else [word])]
+        assert (load_experiment if command == "experiment" else load_config)(ROOT / config, overrides).datasets
+
+
+def test_the_picture_shows_the_readmes_figures():
+    means = [bars[-1].get_height() for bars in picture().axes[0].containers]
+    assert means == pytest.approx([0.696, 0.653, 0.554], abs=1e-3)
+    assert all(f"{mean:.2f}"[1:] in re.search(r"!\[.*\]", page("../README.md"))[0] for mean in means)
+
+
+def test_links_and_the_tests_that_are_named_exist():
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/**/*.py"))
+    assert [name for name in re.findall(r"`(test_\w+)`", page("architecture.md")) if f"def {name}(" not in tests] == []
+    for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("experiments/*.md")]:
+        for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", path.read_text()):
+            headings = re.findall(r"^#+ (.*)", (path.parent / file if file else path).read_text(), re.MULTILINE)
+            assert anchor in ["", *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings)], path
 
 
 def test_add_a_dataset(desk, encoder):
@@ -119,3 +177,12 @@ def test_the_benchmarks_trainers_run(tmp_path, name):
     )
     assert result["rate"] > 0
     assert 0.2 < result["macro_f1"] < 0.8, "the labels are random"
+
+
+def test_the_benchmark_times_every_command(run, encoder, tmp_path, monkeypatch):
+    assert set(calls.CALLS) == set(re.findall(r"^\| `mtlhate ([a-z ]*[a-z])", page("commands.md"), re.MULTILINE))
+    monkeypatch.setattr(Inputs, "source", FORUM.assign(text=FORUM["post"], label=(FORUM["label"] == "hate") * 1))
+    given = Inputs(tmp_path, tmp_path).of(300, encoder, run)
+    assert re.fullmatch(r"[\d.]+ / [\d.]+", measure("annotate aggregate", given, given)[0])
+    for name in ("datasets check", "predict", "evaluate", "adapt", "annotate select", "annotate export"):
+        assert calls.python_call(name, given, given, tmp_path / name)["call"] > 0

@@ -17,6 +17,10 @@ def load(given: Any) -> Any:
 CALLS = {
     "demo": ("demo output={out}/run", None),
     "datasets list": ("datasets list", lambda given, out: m.list_datasets()),
+    "datasets fetch": (  # once the file is there, only its checksum
+        "datasets fetch dynahate --data-dir {data}",
+        lambda given, out: m.fetch_datasets("dynahate", data_dir=given.data),
+    ),
     "datasets check": ("datasets check {job}", lambda given, out: m.check_datasets(given.job)),
     "train": (
         "train {job} output={out}/run cache_dir={out}/cache",

@@ -46,9 +46,9 @@ class Inputs:
             datasets = {path.stem: {"path": str(path), "problematic": ["1"]} for path in paths}
             files[name] = home / f"{name}-{Path(encoder).name}.yaml"
             files[name].write_text(yaml.safe_dump(settings | {"datasets": datasets}))
-        text = " ".join(self.source["text"][:1000])[:rows]
-        return {
-            name: str(value) for name, value in (files | {"encoder": encoder, "model": model, "text": text}).items()
+        given = files | {"data": self.data_dir, "encoder": encoder, "model": model}
+        return {name: str(value) for name, value in given.items()} | {
+            "text": " ".join(self.source["text"][:1000])[:rows]
         }
 
     def _write(self, rows: int, home: Path) -> None:
