@@ -14,6 +14,11 @@ from mtlhate.errors import DataError, OutputError
 UNFINISHED = ".unfinished-"
 
 
+def as_path(given: str | Path) -> Path:
+    """A user's path, which no shell may have seen."""
+    return Path(os.path.expanduser(given))  # noqa: PTH111 (leaves an unknown ~name alone)
+
+
 @contextmanager
 def atomic(target: Path) -> Iterator[Path]:
     """Yield a path beside `target`; the file or folder written there becomes `target` once the block succeeds."""

@@ -14,10 +14,11 @@ import pandas as pd
 import pytest
 import xlsxwriter
 
+import mtlhate
 from mtlhate import Detector
 from mtlhate.data.tables import records, workbook
 from mtlhate.scoring import bulk
-from tests.support import CHAT, Process, cli, from_hub, write_config
+from tests.support import CHAT, Process, cli, from_hub, make_encoder, write_config
 
 WRITERS = [
     "train job.yaml output=locked/run",
@@ -207,3 +208,45 @@ def test_files_that_are_read_whole_have_a_size_limit(desk, monkeypatch):
 def test_running_out_of_memory_is_one_line(desk):
     Path("large.json").write_text(f"[{'[],' * 10_000_000}[]]")
     assert "Out of memory" in capped(desk, "annotate export large.json -o out.csv", megabytes=300)
+
+
+@pytest.mark.parametrize("command", [command for command in MODEL_READERS if "posts.csv" in command])
+def test_a_usual_column_never_silently_beats_the_one_that_the_model_was_trained_on(desk, command):
+    pd.read_csv("posts.csv").assign(Message="hello").to_csv("posts.csv")
+    assert "both 'text' and 'Message'" in refused(command)
+
+
+@pytest.mark.parametrize("command", ["evaluate run chat", "zeroshot encoder fox"])
+def test_a_files_options_are_not_ignored_for_a_dataset(desk, command):
+    assert "are for files" in refused(f"{command} --text-column body")
+
+
+def test_a_read_only_file_is_not_replaced(desk, monkeypatch):
+    Path("kept.csv").write_text("mine")
+    monkeypatch.setattr(os, "access", lambda path, mode: (Path(path).name, mode) != ("kept.csv", os.W_OK))
+    assert "read-only" in refused("predict run posts.csv -o kept.csv")
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "deberta-v2"])
+def test_a_placeholder_tokenizer_is_not_trained_on(desk, family):
+    for file in make_encoder(desk / "bare", family).glob("tokenizer*"):
+        file.unlink()
+    assert "without its tokenizer's vocabulary" in cli("train", "job.yaml", "output=new", "model.encoder=bare").error()
+
+
+def test_python_calls_take_paths_and_names_as_people_write_them(desk, monkeypatch):
+    monkeypatch.setenv("HOME", str(desk))
+    assert mtlhate.score_file("~/run", "~/posts.csv", "~/scored.csv") == len(CHAT)
+    assert (
+        mtlhate.evaluate("~/run", "~/posts.csv", problematic="hate", by="label")["by"]["label"]["hate"]["posts"] == 40
+    )
+    mtlhate.adapt("~/run", "~/posts.csv", "~/adapted", problematic="abuse")
+    mtlhate.select("~/scored.csv", "~/chosen.csv")
+    mtlhate.write_votes_report(mtlhate.aggregate("~/votes.csv", "~/labels"), "~/votes.html")
+    assert list(mtlhate.read_columns("~/chosen.csv", ["text", "item"])) == ["text", "item"]
+    assert list(mtlhate.check_datasets("~/job.yaml")) == ["forum", "chat"]
+    assert [name for name in ("~", "adapted", "labels", "votes.html") if Path(name).exists()] == [
+        "adapted",
+        "labels",
+        "votes.html",
+    ]

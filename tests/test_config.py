@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from mtlhate.config import load_config
+from mtlhate import MtlhateError
+from mtlhate.config import load_config, load_experiment
 from mtlhate.errors import ConfigError
 
 
@@ -57,3 +58,23 @@ def test_short_forms(tmp_path, text):
 def test_a_mistake_is_named(tmp_path, text, cause):
     with pytest.raises(ConfigError, match=re.escape(cause)):
         load(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "kept"),
+    [
+        (["datasets=[own]"], ["own"]),
+        (["datasets.fox=null"], ["own"]),
+        (["datasets=[own,gab]", "datasets.fox={}"], ["own", "gab", "fox"]),
+        (["datasets.gab={}"], ["fox", "own", "gab"]),
+    ],
+)
+def test_an_override_can_remove_a_dataset(overrides, kept):
+    config = load_config({"datasets": {"fox": None, "own": {"path": "own.csv"}}}, overrides)
+    assert (list(config.datasets), config.datasets["own"].path) == (kept, "own.csv")
+
+
+def test_an_experiment_ignores_no_seed():
+    assert load_experiment({"datasets": ["fox", "gab"]}, ["seed=7"]).experiment.seeds == [7]
+    with pytest.raises(MtlhateError, match="does not use 'seed'"):
+        load_experiment({"datasets": ["fox", "gab"]}, ["seed=7", "experiment.seeds=[1,2]"])

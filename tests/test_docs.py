@@ -37,7 +37,7 @@ def follow(name, desk, encoder, monkeypatch):
     monkeypatch.setenv("MTLHATE_DATA", str(CORPORA))
     write_examples(name, desk)
     quick = [f"model.encoder={encoder}", "training.most_posts=150", "training.learning_rate=3e-3"]
-    quick += ["trainer.max_epochs=10", "trainer.check_val_every_n_epoch=10", "wandb.mode=disabled"]
+    quick += ["trainer.max_epochs=30", "trainer.check_val_every_n_epoch=30", "wandb.mode=disabled"]
     for command in commands(name):
         cli(*command, *quick * (command[0] == "train")).ok()
 
@@ -181,7 +181,9 @@ def test_the_benchmarks_trainers_run(tmp_path, name):
 
 def test_the_benchmark_times_every_command(run, encoder, tmp_path, monkeypatch):
     assert set(calls.CALLS) == set(re.findall(r"^\| `mtlhate ([a-z ]*[a-z])", page("commands.md"), re.MULTILINE))
-    monkeypatch.setattr(Inputs, "source", FORUM.assign(text=FORUM["post"], label=(FORUM["label"] == "hate") * 1))
+    monkeypatch.setattr(
+        Inputs, "source", pd.DataFrame({"text": FORUM["post"], "label": (FORUM["label"] == "hate") * 1})
+    )
     given = Inputs(tmp_path, tmp_path).of(300, encoder, run)
     assert re.fullmatch(r"[\d.]+ / [\d.]+", measure("annotate aggregate", given, given)[0])
     for name in ("datasets check", "predict", "evaluate", "adapt", "annotate select", "annotate export"):

@@ -133,7 +133,7 @@ def test_zero_shot_and_fine_tuned_models_in_one_table(lab, encoder, tmp_path):
         test["tweet"].to_csv(olid / f"testset-level{level}.tsv", sep="\t", index_label="id")
         test[f"subtask_{level}"].to_csv(olid / f"labels-level{level}.csv", header=False)
     tuned = f"{{model: {encoder}, train: [olid_a, olid_b], overrides: [training.most_posts=50]}}"
-    options = ["datasets=[olid_a,olid_b]", f"data_dir={tmp_path}"]
+    options = ["datasets={olid_a: {}, olid_b: {}}", f"data_dir={tmp_path}"]
     models = f"experiment.models={{mine: {tuned}, plain: {{model: {encoder}, test: [olid_b]}}}}"
     output = experiment(lab, "compare", models, *options)[1]
     figures = table(output, "offenseval-2019")

@@ -8,7 +8,7 @@ import pandas as pd
 from mtlhate.console import log
 from mtlhate.data.tables import Column, Table
 from mtlhate.data.tables.delimited import without_guard
-from mtlhate.data.tables.posts import AUTHOR_COLUMNS, TEXT_COLUMNS
+from mtlhate.data.tables.posts import AUTHOR_COLUMNS
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.scoring.detector import Detector
 
@@ -18,11 +18,8 @@ UNKNOWN = "(unknown)"
 TWITTER = "%a %b %d %H:%M:%S %z %Y"
 
 
-def read_posts(
-    path: Path, named: dict[str, str | None], date_format: str | None, encoding: str, quoted: bool
-) -> pd.DataFrame:
+def read_posts(table: Table, named: dict[str, str | None], date_format: str | None) -> pd.DataFrame:
     """`text`, and those of `author`, `group`, `month` and `score` that the file has. `named` has the user's names."""
-    table = Table(path, [named["text"] or TEXT_COLUMNS], encoding=encoding, quoted=quoted)
     posts = table.read(
         {"text": table.names[0]}
         | table.present({key: usual for key, usual in USUAL.items() if named[key] is None})
@@ -34,7 +31,7 @@ def read_posts(
         names = without_guard(posts[column]).str.strip()
         posts[column] = names.groupby(names.str.casefold()).transform("first").replace("", UNKNOWN)
     if "date" in posts:
-        posts["month"] = months(posts.pop("date").str.strip(), date_format, path)
+        posts["month"] = months(posts.pop("date").str.strip(), date_format, table.path)
     return posts
 
 
@@ -44,7 +41,7 @@ def verdicts(detector: Detector, posts: pd.DataFrame) -> pd.DataFrame:
     if scores.between(0, 1).all():
         sample = posts["text"].sample(min(len(posts), CHECKED), random_state=0)
         fresh = detector.score(detector.prepare(sample.tolist()))["problematic_score"]
-        if np.allclose(fresh, scores[sample.index], rtol=0, atol=1e-3):
+        if np.allclose(fresh, scores[sample.index], rtol=1e-4, atol=0):
             unreadable = posts["text"].map(detector.model.tokenizer.alphabet.cannot_read).astype(bool)
             flagged = scores >= detector.threshold
             return pd.DataFrame({"problematic": flagged, "problematic_score": scores, "unreadable": unreadable})
@@ -65,6 +62,9 @@ def months(dates: pd.Series, form: str | None, path: Path) -> pd.Series:
         if first.ne(second)[first.notna()].any() and (first.max() > 12) == (second.max() > 12):
             example = dates[first.notna() & first.ne(second)].iloc[0][:40]
             raise DataError(f"{path}: the date {example!r} may have its day or its month first. Give --date-format.")
+        if first.max() > 12 and dates[first.notna()].str.match(r"\d\d[-/.]\d\d[-/.]([0-2]\d|3[01])\b").all():
+            example = dates[first.notna()].iloc[0][:40]
+            raise DataError(f"{path}: the date {example!r} may have its day or its year first. Give --date-format.")
         century = np.where(last >= 100, 0, np.where(last < 69, 2000, 1900))
         year, month = year.fillna(last + century), month.fillna(second if first.max() > 12 else first)
         (seconds,) = _numbers(dates, r"^(\d{9,10})(?:\d{3})?(?:\.\d+)?$")  # since 1970, maybe with milliseconds

@@ -6,10 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from mtlhate.data import labels
-from mtlhate.data.tables import Table, check_output
+from mtlhate.data.tables import check_output
 from mtlhate.data.tables.delimited import without_guard
-from mtlhate.data.tables.posts import AUTHOR_COLUMNS, TEXT_COLUMNS
+from mtlhate.data.tables.posts import AUTHOR_COLUMNS, open_posts
 from mtlhate.errors import DataError, OutputError
+from mtlhate.files import as_path
 
 
 def read_items(
@@ -21,7 +22,7 @@ def read_items(
     quoted: bool = True,
 ) -> pd.DataFrame:
     """`text` and `item`, by default the row's number, with `author` and `selection_chance` where there are any."""
-    table = Table(path, [text_column or TEXT_COLUMNS], encoding=encoding, quoted=quoted)
+    table = open_posts(path, {"text": text_column}, encoding, quoted)
     usual = table.present({"item": "item", "author": AUTHOR_COLUMNS, "selection_chance": "selection_chance"})
     posts = table.read({"text": table.names[0]} | usual | ({"author": author_column} if author_column else {}))
     posts = posts.apply(without_guard) if len(posts) else posts
@@ -48,10 +49,12 @@ def with_siblings(
     output: str | Path, default: str, endings: Sequence[str], inputs: Sequence[str | Path | None]
 ) -> list[Path]:
     """The output table, which in a folder gets the default name, and the files that are named after it."""
-    first = Path(output) if Path(output).suffix and not Path(output).is_dir() else Path(output, default)
+    output = as_path(output)
+    first = output if output.suffix and not output.is_dir() else output / default
     check_output(first)
     paths = [first, *(first.with_name(Path(first.name.removesuffix(".gz")).stem + ending) for ending in endings)]
+    sources = [source for source in map(as_path, filter(None, inputs)) if source.exists()]
     for path in paths:
-        if path.exists() and any(given and Path(given).exists() and path.samefile(given) for given in inputs):
+        if path.exists() and any(map(path.samefile, sources)):
             raise OutputError(f"{path} is an input file. Choose another name for the output.")
     return paths

@@ -9,9 +9,10 @@ import pandas as pd
 from mtlhate.annotation.items import identifiers, require_unique
 from mtlhate.console import log
 from mtlhate.data import labels
-from mtlhate.data.tables import Table, check_output, write_table
-from mtlhate.data.tables.posts import AUTHOR_COLUMNS, TEXT_COLUMNS, extended
+from mtlhate.data.tables import check_output, write_table
+from mtlhate.data.tables.posts import AUTHOR_COLUMNS, extended, open_posts
 from mtlhate.errors import DataError
+from mtlhate.files import as_path
 
 
 def select(
@@ -28,8 +29,14 @@ def select(
     quoted: bool = True,
 ) -> dict[str, Any]:
     """Write the chosen rows, with `item` and `selection_chance`. Without a model, `predict` scored the file."""
-    table = Table(Path(file), [text_column or TEXT_COLUMNS], encoding=encoding, quoted=quoted)
-    check_output(Path(output), table.path)
+    detector = None
+    if model:
+        from mtlhate.scoring.detector import Detector
+
+        detector = Detector.load(model, device=device)
+    trained = detector.model.datasets.values() if detector else ()
+    table = open_posts(file, {"text": text_column}, encoding, quoted, trained)
+    check_output(output := as_path(output), table.path)
     author = {"author": author_column} if author_column else table.present({"author": AUTHOR_COLUMNS})
     if not model and not table.present({"problematic": "problematic"}):
         raise DataError(
@@ -43,10 +50,8 @@ def select(
     )
     if "item" in posts:
         require_unique(identifiers(posts["item"]), table.path)
-    if model:
-        from mtlhate.scoring.detector import Detector
-
-        added = Detector.load(model, device=device).predict(posts["text"])
+    if detector:
+        added = detector.predict(posts["text"])
         flagged = added["problematic"].to_numpy()
     else:
         added, flagged = posts[[]], labels.yes_or_no(posts["problematic"], f"{file}, column 'problematic'")
@@ -61,7 +66,7 @@ def select(
     chances = _chances(strata, filled, budget)
     chosen = _draw(chances, strata, np.random.default_rng(seed))
     added = added.assign(**{} if "item" in posts else {"item": posts.index + 1}, selection_chance=chances)
-    write_table(Path(output), extended(table, added, chosen), source=table.path)
+    write_table(output, extended(table, added, chosen), source=table.path)
     return {
         "posts": len(posts),
         "flagged": int(flagged.sum()),

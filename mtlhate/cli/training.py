@@ -16,9 +16,9 @@ def train(config: options.ConfigFile, overrides: options.Overrides = None) -> No
     from mtlhate.config import load_config
 
     settings = load_config(config, overrides or [])
-    from mtlhate.training.run import train
+    from mtlhate.training.run import carry_out
 
-    if metrics := train(settings):
+    if metrics := carry_out(settings):
         print_training(metrics)
         log.info("The model is in %s", Path(settings.output, "model"))
 

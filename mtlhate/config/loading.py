@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast, get_args, get_origin
 
+import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -33,6 +34,12 @@ def load_either(source: Source) -> Config:
 
 def load_experiment(source: Source, overrides: Iterable[str] = ()) -> ExperimentConfig:
     config = _load(ExperimentConfig, source, overrides)
+    if config.seed and config.experiment.seeds == [0]:
+        config.experiment.seeds = [config.seed]
+    if config.seed and config.seed not in config.experiment.seeds:
+        raise ConfigError("An experiment with 'experiment.seeds' does not use 'seed'. Remove one of them.")
+    if config.training.select_on:
+        raise ConfigError("An experiment sets 'training.select_on' itself. See 'experiment.select_on_target'.")
     _require_datasets(config.experiment.targets, config, "experiment.targets")
     compares = config.experiment.protocol == "compare"
     if len(config.datasets) < 2 - compares or not config.experiment.seeds:
@@ -55,11 +62,11 @@ def load_section(schema: type[S], path: Path) -> S:
 
 
 def _load(schema: type[C], source: Source, overrides: Iterable[str]) -> C:
-    layers = [
-        _without_paths(source) if isinstance(source, Mapping) else read_yaml(_located(Path(source))),
-        *map(_parse_override, overrides),
-    ]
-    layers = [_conform(layer, schema, "") for layer in layers]
+    base = _without_paths(source) if isinstance(source, Mapping) else read_yaml(_located(Path(source)))
+    layers = [_conform(base, schema, "")]
+    for override in map(_parse_override, overrides):
+        layers.append(_conform(override, schema, ""))
+        _remove_datasets(layers, override)
     recipe = next((layer["recipe"] for layer in reversed(layers) if "recipe" in layer), "default")
     with _explained():
         config = _merged(schema, RECIPES.get(str(recipe), {}), *layers)
@@ -79,6 +86,16 @@ def _load(schema: type[C], source: Source, overrides: Iterable[str]) -> C:
     if trial := sweep_trial():
         config.output = str(Path(config.output, trial))
     return config
+
+
+def _remove_datasets(layers: list[dict[str, Any]], override: dict[str, Any]) -> None:
+    """`datasets=[a, b]` keeps only those, with their settings, and `datasets.c=null` removes one. So does `exclude`."""
+    for section in override.keys() & {"datasets", "exclude"}:
+        given = override[section] or []
+        for entries in (layer.get(section, {}) for layer in layers):
+            for name in list(entries):
+                if name not in given if isinstance(given, list) else given.get(name, {}) is None:
+                    del entries[name]
 
 
 def _located(path: Path) -> Path:
@@ -171,7 +188,8 @@ def _typed(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _typed(item) for key, item in value.items()}
     if isinstance(value, str) and ":" not in value:
-        return OmegaConf.to_container(OmegaConf.from_dotlist([f"value={value}"]))["value"]  # type: ignore[call-overload,index]
+        with suppress(yaml.YAMLError):
+            return OmegaConf.to_container(OmegaConf.from_dotlist([f"value={value}"]))["value"]  # type: ignore[call-overload,index]
     return value
 
 

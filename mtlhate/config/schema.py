@@ -107,6 +107,11 @@ class Config:
     wandb: WandbConfig = field(default_factory=WandbConfig)
 
     @property
+    def device(self) -> str:
+        """For the work around a training, such as scoring."""
+        return "cpu" if self.trainer.get("accelerator") == "cpu" else "auto"
+
+    @property
     def posts_per_step(self) -> int:
         return self.training.batch_size * (self.trainer.get("accumulate_grad_batches") or 1)
 

@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from mtlhate.errors import ConfigError, first_line
+from mtlhate.files import as_path
 
 MAX_BYTES, MAX_VALUES, MAX_DEPTH = 1_000_000, 20_000, 20
 
@@ -48,7 +49,7 @@ def _children(node: yaml.Node) -> list[yaml.Node]:
 
 def read_yaml(path: Path) -> Any:
     try:
-        with path.open("rb") as file:
+        with as_path(path).open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"Cannot read the config {path}: {error.strerror}.") from error
@@ -62,8 +63,9 @@ def parse_yaml(content: str | bytes, origin: str) -> Any:
         return yaml.load(content, TextLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConfigError(f"{origin}{line}: not valid YAML: {error.problem}.") from error
-    except yaml.YAMLError as error:
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        raise ConfigError(f"{origin}{line}: not valid YAML: {cause}.") from error
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise ConfigError(f"{origin}: not YAML in UTF-8: {first_line(error)}.") from error
     except RecursionError:
         raise ConfigError(f"{origin} is nested over {MAX_DEPTH} levels deep.") from None

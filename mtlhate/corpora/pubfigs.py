@@ -17,7 +17,7 @@ class PubFigsL(DatasetModule):
     instructions = "Save a table with the columns item, label (neutral, abuse or hate), text and author there."
 
     def read(self) -> pd.DataFrame:
-        group = {"group": self.settings.group} if self.settings.group else {}
+        group = {self.settings.group: self.settings.group} if self.settings.group else {}
         table = Table(self.folder / self.files[0], ["text", "label"])
         posts = table.read({"text": "text", "label": "label"} | group)
         aggregated = table.present({"votes": "votes"})  # then our own writer guarded its cells

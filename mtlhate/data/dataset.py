@@ -19,6 +19,7 @@ from mtlhate.data.downloads import Download
 from mtlhate.data.labels import Task
 from mtlhate.data.tokenizer import Tokenizer
 from mtlhate.errors import DataError, MtlhateError, suggest
+from mtlhate.files import as_path
 
 
 @dataclass
@@ -58,7 +59,7 @@ class DatasetModule(LightningDataModule):
 
     def __init__(self, name: str, settings: DatasetConfig, data_dir: Path) -> None:
         super().__init__()
-        self.name, self.settings, self.data_dir = name, settings, data_dir.expanduser()
+        self.name, self.settings, self.data_dir = name, settings, as_path(data_dir)
         self.folder = self.data_dir / (self.folder_name or name)
         if settings.parent:
             self.parent, self.parent_labels = settings.parent, ()
@@ -66,13 +67,13 @@ class DatasetModule(LightningDataModule):
     def read(self) -> pd.DataFrame:
         """A row for each post, with the columns `text` and `label`.
 
-        Further columns are on offer to the `group` and `split` settings. A column `split` is always obeyed, and a
-        column `dropped` gives the reason to leave a row out. For soft labels, see `data/soft.py`.
+        Further columns are on offer to the `group` and `split` settings. Columns with those names are the default,
+        and a column `dropped` gives the reason to leave a row out. For soft labels, see `data/soft.py`.
         """
         raise NotImplementedError("a DatasetModule must implement read()")
 
     def missing_files(self) -> list[Path]:
-        names = [*self.files, *(download.file for download in self.downloads)]
+        names = [*labels.listed(self.files), *(download.file for download in self.downloads)]
         return [self.folder / name for name in names if not (self.folder / name).is_file()]
 
     def load(self) -> None:
@@ -82,13 +83,14 @@ class DatasetModule(LightningDataModule):
         lengths = posts["text"].str.len()
         refuse_overlong(lengths.max(), f"Row {lengths.argmax() + 1} of dataset '{self.name}'")
         posts["dropped"] = self._column(table, "dropped") if "dropped" in table else ""
-        split = "split" if "split" in table else self.settings.split
+        split = self.column_for("split", table)
         posts["split"] = splits.parse_splits(self._column(table, split), self.name) if split else np.int8(splits.UNSET)
-        if group := "group" if "group" in table else self.settings.group:
+        if group := self.column_for("group", table):
             names = self._column(table, group).str.strip().str.casefold()
             posts["group"] = pd.util.hash_array(names.where(names != "", posts["text"]).to_numpy(object))
         self.details = pd.DataFrame({name: self._column(table, self.detail_column(name)) for name in self.breakdown})
-        mapping = {str(old): new for old, new in self.labels.items()} | (self.settings.labels or {})
+        mapping = {str(old): new if new is None else str(new) for old, new in self.labels.items()}
+        mapping |= self.settings.labels or {}
         self._settle_labels(self._column(table, "label"), mapping)
         self.shares: np.ndarray | None = None
         least, most = self.settings.least_confidence, self.settings.most_deviation
@@ -98,6 +100,11 @@ class DatasetModule(LightningDataModule):
             splits.drop(posts, soft.doubtful(table, least, most, self.name), "uncertain label")
         elif (least, most) != (None, None):
             raise DataError(f"Dataset '{self.name}' has no soft labels for 'least_confidence' or 'most_deviation'.")
+
+    def column_for(self, setting: str, table: pd.DataFrame) -> str | None:
+        """For `split` or `group`: the column that the settings name, else the one called so, if there is any."""
+        named = getattr(self.settings, setting)
+        return setting if setting in table and named in (None, "publisher") else named
 
     def detail_column(self, name: str) -> str:
         """Where `read` puts a column of the breakdown."""
@@ -165,7 +172,8 @@ class DatasetModule(LightningDataModule):
     def _read_checked(self) -> pd.DataFrame:
         if missing := self.missing_files():
             remedy = f"Run 'mtlhate datasets fetch {self.name}'." if self.downloads else self.instructions
-            raise DataError(f"Dataset '{self.name}' needs the file {missing[0]}. {remedy}".strip())
+            problem = f"Dataset '{self.name}' needs the file {missing[0]}. {remedy}".strip()
+            raise DataError(f"{problem} If it lies elsewhere, name that data folder with data_dir or --data-dir.")
         try:
             table = pd.DataFrame(self.read()).reset_index(drop=True)
         except MtlhateError:
@@ -174,6 +182,10 @@ class DatasetModule(LightningDataModule):
             raise DataError(f"Cannot read dataset '{self.name}': {type(error).__name__}: {error}") from error
         if table.empty:
             raise DataError(f"Dataset '{self.name}' has no rows.")
+        if table.columns.has_duplicates:
+            raise DataError(f"Dataset '{self.name}' has two columns '{table.columns[table.columns.duplicated()][0]}'.")
+        if "dropped" in table and pd.api.types.is_numeric_dtype(table["dropped"]):
+            raise DataError(f"Dataset '{self.name}': the column 'dropped' must hold a reason as text, or be empty.")
         return table
 
     def _column(self, table: pd.DataFrame, name: str) -> pd.Series:
@@ -182,7 +194,7 @@ class DatasetModule(LightningDataModule):
         return table[name].astype("string[pyarrow]").fillna("")
 
     def _settle_labels(self, written: pd.Series, mapping: Mapping[str, str | None]) -> None:
-        self.problematic = [] if self.parent else list(map(str, self.settings.problematic or self.problematic))
+        self.problematic = [] if self.parent else labels.listed(self.settings.problematic or self.problematic)
         written = self.written = labels.tidy(written, self.name)
         self.labels_read = written[written != ""].value_counts().sort_index().to_dict()
         named = labels.rename(written, mapping)
@@ -192,7 +204,7 @@ class DatasetModule(LightningDataModule):
         names = sorted(named[self.posts["dropped"] == ""].unique(), key=labels.fold)
         flagged = {labels.fold(label) for label in self.problematic}
         problematic = [name for name in names if labels.fold(name) in flagged]
-        refined = list(self.settings.parent_labels or self.parent_labels)
+        refined = labels.listed(self.settings.parent_labels or self.parent_labels)
         self.task = Task(self.name, names, problematic, self.parent, refined)
         self.posts["label"] = self.targets = pd.Index(names).get_indexer(named)
 

@@ -12,6 +12,7 @@ from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.splits import ALIASES
 from mtlhate.data.tables import read_columns, texts
 from mtlhate.errors import ConfigError, DataError, suggest
+from mtlhate.files import as_path
 
 
 class Declared(DatasetModule):
@@ -22,6 +23,9 @@ class Declared(DatasetModule):
         required = {"text": settings.text or "text", "label": settings.label or "label"}
         details = {self.detail_column(name): name for name in self.breakdown}
         return required | details | {ours: theirs for ours, theirs in optional.items() if theirs}
+
+    def column_for(self, setting: str, table: pd.DataFrame) -> str | None:
+        return setting if setting in table else None
 
     def detail_column(self, name: str) -> str:
         return f"by {name}"  # the user's name may be one of ours, such as "group"
@@ -39,7 +43,7 @@ class Files(Declared):
     def _read_all(self, patterns: str | list[str]) -> pd.DataFrame:
         paths = []
         for pattern in patterns if isinstance(patterns, list) else [patterns]:
-            path = Path(str(pattern)).expanduser()
+            path = as_path(str(pattern))
             matches = [] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
             paths += [Path(match) for match in matches] or [path]
         options = {"encoding": self.settings.encoding, "quoted": self.settings.quoted}
@@ -51,7 +55,7 @@ class HuggingFace(Declared):
 
     def read(self) -> pd.DataFrame:
         source = str(self.settings.huggingface)
-        folder = Path(source).expanduser()
+        folder = as_path(source)
         if (folder / "dataset_dict.json").exists() or (folder / "state.json").exists():
             loaded = datasets.load_from_disk(folder)
         else:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,11 @@ class Task:
 def fold(label: str) -> str:
     """Labels are the same whatever their letter case, Unicode form and stray spaces, and 1.0 is 1."""
     return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(unicodedata.normalize("NFKC", label).split()).casefold())
+
+
+def listed(given: Any) -> list[str]:
+    """Names from Python, where one may stand alone, and a label may be a number."""
+    return [str(given)] if isinstance(given, str | int) else list(map(str, () if given is None else given))
 
 
 def tidy(labels: pd.Series, name: str, spellings: Iterable[str] = ()) -> pd.Series:

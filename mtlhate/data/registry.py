@@ -13,6 +13,7 @@ from mtlhate.config.schema import default_data_dir
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.declared import Files, HuggingFace
 from mtlhate.errors import ConfigError, suggest
+from mtlhate.files import as_path
 
 GROUP = "mtlhate.datasets"
 
@@ -24,7 +25,7 @@ def registered() -> dict[str, list[EntryPoint]]:
 
 def is_file(name: str) -> bool:
     """Whether an argument that may be a dataset's name means a file."""
-    return name not in registered() and bool(Path(name).suffix or Path(name).exists())
+    return name not in registered() and bool(Path(name).suffix or as_path(name).exists())
 
 
 def create(name: str, settings: DatasetConfig, data_dir: str | Path | None) -> DatasetModule:
@@ -67,7 +68,7 @@ def _import(target: str) -> Any:
     file, _, attribute = target.rpartition(":")
     if not file.endswith(".py"):
         return resolve_name(target)
-    spec = importlib.util.spec_from_file_location(f"mtlhate_plugin_{Path(file).stem}", Path(file).expanduser())
+    spec = importlib.util.spec_from_file_location(f"mtlhate_plugin_{Path(file).stem}", as_path(file))
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

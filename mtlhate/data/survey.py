@@ -9,7 +9,7 @@ import numpy as np
 from mtlhate.config import Config, DatasetConfig
 from mtlhate.config.loading import load_either
 from mtlhate.console import log
-from mtlhate.data import registry, splits
+from mtlhate.data import labels, registry, splits
 from mtlhate.data.cleaning import CLEANINGS, Cleaner
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.together import split_together
@@ -30,7 +30,7 @@ def list_datasets(*, data_dir: str | Path | None = None) -> dict[str, dict[str, 
         entries[name] = {
             "language": dataset.language,
             "labels": list(dataset.classes),
-            "problematic": list(dataset.problematic),
+            "problematic": labels.listed(dataset.problematic),
             "citation": dataset.citation,
             "terms": dataset.terms,
             "on_disk": not dataset.missing_files(),

@@ -1,7 +1,7 @@
 """A saved model fitted to a new policy: one small logistic head on what the model already computes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,12 @@ from sklearn.model_selection import StratifiedGroupKFold
 from torch import nn
 
 from mtlhate.config import DatasetConfig
-from mtlhate.data.declared import Files
+from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.evaluation.calibration import best_cut, cut_for
-from mtlhate.evaluation.labelled import find_columns, held_out_posts
+from mtlhate.evaluation.labelled import held_out_posts, labelled_file
 from mtlhate.evaluation.metrics import binary, macro_f1
-from mtlhate.files import require_vacant
+from mtlhate.files import as_path, require_vacant
 from mtlhate.model.folder import Calibration, Model
 from mtlhate.model.frozen import FrozenEncoder
 from mtlhate.model.heads import features, worst
@@ -70,11 +70,13 @@ def adapt(
     goal = ("precision", min_precision) if min_precision else ("recall", min_recall) if min_recall else None
     if min_precision and min_recall:
         raise ConfigError("Ask for a precision or for a recall, not both: one threshold cannot set the two.")
-    require_vacant(Path(output))
+    if goal and not 0 < goal[1] <= 1:
+        raise ConfigError(f"The wanted {goal[0]} must be between 0 and 1, such as 0.9.")
+    require_vacant(output := as_path(output))
     detector = Detector.load(model_folder, device=device, precision="fp32")
     model, verdict = detector.model, detector.verdict
-    settings = DatasetConfig(str(file), text=text_column, label=label_column, encoding=encoding, quoted=quoted)
-    dataset = Files(str(file), replace(find_columns(settings, model), problematic=list(problematic)), Path())
+    given = DatasetConfig(str(file), text=text_column, label=label_column, encoding=encoding, quoted=quoted)
+    dataset = labelled_file(given, problematic, model.datasets.values())
     posts = _examine(detector, dataset)
 
     before = after = posts.scores >= detector.threshold
@@ -98,12 +100,12 @@ def adapt(
     threshold = model.verdicts[verdict].threshold
     model.card += CARD.format(changed=changed, verdict=verdict, threshold=threshold, **figures)
     model.heads.cpu()
-    model.save(Path(output))
+    model.save(output)
     return figures | {"changed": changed, "threshold": threshold, "left_out": dataset.summary()["dropped"]}
 
 
 @torch.inference_mode()
-def _examine(detector: Detector, dataset: Files) -> Examples:
+def _examine(detector: Detector, dataset: DatasetModule) -> Examples:
     model = detector.model
     posts = held_out_posts(dataset, model, own_split=False)
     prepared = detector.prepare(posts["text"].tolist())
@@ -148,7 +150,7 @@ def _require_reachable(goal: Goal, scores: np.ndarray, truth: np.ndarray) -> Non
     if goal and (most := cut_for(*goal, scores, truth)[1]) < goal[1]:
         raise DataError(
             f"No threshold can be trusted for a {goal[0]} of {goal[1]}: the {len(truth):,} posts that are new to the "
-            f"model support {np.floor(most * 100) / 100} at most. Label more posts, or ask for less."
+            f"model support {np.floor(most * 100) / 100} at the very most. Label more posts, or ask for much less."
         )
 
 

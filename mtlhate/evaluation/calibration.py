@@ -2,14 +2,14 @@
 
 import numpy as np
 import torch
+from scipy.special import betaincinv
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import precision_recall_curve
 
-from mtlhate.evaluation.metrics import macro_f1, wilson
+from mtlhate.evaluation.metrics import macro_f1
 from mtlhate.model.folder import Calibration
 
 PLATEAU = 0.002
-CONFIDENCE_Z = 1.281552  # 90%, to one side
+RISK = 0.1
 TUNING_POSTS = 200  # on fewer, a tuned threshold is mostly noise
 
 
@@ -41,17 +41,16 @@ def best_cut(values: np.ndarray, truth: np.ndarray, datasets: np.ndarray) -> flo
 
 
 def cut_for(goal: str, least: float, values: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
-    """The cut that keeps a precision or a recall on new posts with 90% confidence, and gives the most of the other.
+    """The cut whose precision or recall has a lower bound of `least`, and that gives the most of the other.
 
-    Where there is none, the one that comes nearest. With it, the precision or recall that it can be trusted for.
+    Where there is none, the one that comes nearest. With it, its bound: Clopper and Pearson's, one-sided.
     """
-    precisions, recalls, cuts = precision_recall_curve(truth, values)
-    if goal == "precision":
-        trusted = wilson(precisions[:-1], len(values) - np.searchsorted(np.sort(values), cuts), CONFIDENCE_Z)[0]
-    else:
-        trusted, cuts = wilson(recalls[-2::-1], truth.sum(), CONFIDENCE_Z)[0], cuts[::-1]
-    place = np.argmax(trusted >= min(least, trusted.max()))
-    return float(cuts[place]), float(trusted[place])
+    cuts = np.unique(values)[:: 1 if goal == "precision" else -1]
+    flagged, caught = (len(part) - np.searchsorted(np.sort(part), cuts) for part in (values, values[truth]))
+    total = flagged if goal == "precision" else truth.sum()
+    bounds = np.where(caught > 0, betaincinv(caught, total - caught + 1, RISK), 0)
+    place = np.argmax(bounds >= min(least, bounds.max()))
+    return float(cuts[place]), float(bounds[place])
 
 
 def _macro_f1_at(values: np.ndarray, truth: np.ndarray, cuts: np.ndarray) -> np.ndarray:

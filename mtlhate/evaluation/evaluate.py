@@ -1,7 +1,6 @@
 """A saved model against labelled posts that it was not trained on."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from mtlhate.config import DatasetConfig
-from mtlhate.data import labels, registry
+from mtlhate.data import labels
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.labels import Task
 from mtlhate.errors import ConfigError, DataError
-from mtlhate.evaluation.labelled import family_of, find_columns, held_out_posts
+from mtlhate.evaluation.labelled import family_of, held_out_posts, labelled_dataset
 from mtlhate.evaluation.metrics import binary, classification, scrutiny, worst_errors
 from mtlhate.scoring.detector import Detector
 
 
 def evaluate(
-    detector: Detector,
+    detector: Detector | str | Path,
     dataset: str | Path,
     *,
     data_dir: str | Path | None = None,
@@ -39,20 +38,15 @@ def evaluate(
     judged by a head with its labels. Posts that training or validation used are left out.
     `by` names columns to break accuracy down by, and `errors` is how many of the worst errors to list.
     """
-    model, name = detector.model, str(dataset)
-    if name in model.datasets or not registry.is_file(name):
-        settings = model.datasets.get(name, DatasetConfig())
-        if not trust_code and (classes := [own.module for own in family_of(name, model).values() if own.module]):
-            raise ConfigError(
-                f"To read '{name}' would run {classes[0]}, code that the model folder names. "
-                "If you trust the folder, pass --trust-code."
-            )
-    else:
-        settings = DatasetConfig(name, text=text_column, label=label_column, encoding=encoding, quoted=quoted)
-        settings = find_columns(settings, model)
-    settings = replace(settings, problematic=list(problematic) or settings.problematic)
-    module = registry.create(name, settings, data_dir)
-    module.breakdown = by or module.breakdown
+    detector, name = Detector.of(detector, "fp32"), str(dataset)
+    if not trust_code and (classes := [own.module for own in family_of(name, detector.model).values() if own.module]):
+        raise ConfigError(
+            f"To read '{name}' would run {classes[0]}, code that the model folder names. "
+            "If you trust the folder, pass --trust-code."
+        )
+    given = DatasetConfig(name, text=text_column, label=label_column, encoding=encoding, quoted=quoted)
+    module = labelled_dataset(given, problematic, data_dir, detector.model.datasets)
+    module.breakdown = labels.listed(by) or module.breakdown
     return evaluate_dataset(detector, module, errors)
 
 

@@ -1,8 +1,9 @@
 """Labelled posts that a model has not seen."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,10 @@ from mtlhate.config import DatasetConfig
 from mtlhate.data import labels, registry, splits
 from mtlhate.data.cleaning import Cleaner
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.tables import Table
+from mtlhate.data.declared import Files
+from mtlhate.data.tables.posts import open_posts
 from mtlhate.data.together import assign_in_order
-from mtlhate.errors import DataError
+from mtlhate.errors import ConfigError, DataError
 from mtlhate.model.folder import Model
 
 
@@ -60,12 +62,24 @@ def remaining(module: DatasetModule) -> pd.DataFrame:
     return module.posts.iloc[rows]
 
 
-def find_columns(settings: DatasetConfig, model: Model) -> DatasetConfig:
-    """Columns that are not named may have a usual name, or one from the model's own training files."""
-    text = settings.text or model.text_columns()
-    label = settings.label or ("label", *(own.label for own in model.datasets.values() if own.label))
-    table = Table(Path(settings.path), [text, label], encoding=settings.encoding, quoted=settings.quoted)
-    return replace(settings, text=table.names[0], label=table.names[1])
+def labelled_file(given: DatasetConfig, problematic: Any, trained: Collection[DatasetConfig] = ()) -> DatasetModule:
+    """`given` has the file's path, and what the user says of its columns and form."""
+    table = open_posts(given.path, {"text": given.text, "label": given.label}, given.encoding, given.quoted, trained)
+    settings = replace(given, text=table.names[0], label=table.names[1], problematic=labels.listed(problematic))
+    return Files(given.path, settings, Path())
+
+
+def labelled_dataset(
+    given: DatasetConfig, problematic: Any, data_dir: str | Path | None, trained: Mapping[str, DatasetConfig]
+) -> DatasetModule:
+    """Like `labelled_file`, but the path may also be the name of a dataset."""
+    if (name := given.path) not in trained and registry.is_file(name):
+        return labelled_file(given, problematic, trained.values())
+    if given != DatasetConfig(name):
+        raise ConfigError(f"'{name}' is a dataset's name. The options for columns, encoding and quotes are for files.")
+    settings = trained.get(name, DatasetConfig())
+    problematic = labels.listed(problematic) or settings.problematic
+    return registry.create(name, replace(settings, problematic=problematic), data_dir)
 
 
 def problematic_flags(module: DatasetModule, known: Iterable[tuple[str, bool]]) -> list[bool]:

@@ -61,13 +61,6 @@ def macro_f1(matrices: np.ndarray) -> np.ndarray:
     return f1.sum(-1) / (occurrences > 0).sum(-1)
 
 
-def wilson(share: Any, total: Any, z: float = 1.959964) -> tuple[Any, Any]:
-    """The interval of a share, by default at 95%."""
-    centre, scale = share + z**2 / (2 * total), 1 + z**2 / total
-    reach = z * np.sqrt(share * (1 - share) / total + z**2 / (4 * total**2))
-    return np.clip((centre - reach) / scale, 0, share), np.clip((centre + reach) / scale, share, 1)
-
-
 def _bootstrap_interval(matrix: np.ndarray) -> list[float]:
     """95%. To resample the posts is to draw the cells of their confusion matrix."""
     random, chances = np.random.default_rng(0), matrix.ravel() / matrix.sum()

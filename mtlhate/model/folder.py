@@ -13,7 +13,6 @@ from torch import Tensor
 
 from mtlhate.config import DatasetConfig
 from mtlhate.data.labels import Task
-from mtlhate.data.tables.posts import TEXT_COLUMNS
 from mtlhate.data.tokenizer import Tokenizer
 from mtlhate.errors import ModelError, MtlhateError, first_line, is_out_of_memory
 from mtlhate.files import atomic, read_json, write_json
@@ -54,10 +53,6 @@ class Model:
     def datasets(self) -> dict[str, DatasetConfig]:
         """The settings that each dataset was trained with."""
         return {name: DatasetConfig(**settings) for name, settings in self.training["datasets"].items()}
-
-    def text_columns(self) -> tuple[str, ...]:
-        """The usual names for a column of posts, and those of the model's own files."""
-        return tuple(dict.fromkeys([*TEXT_COLUMNS, *(settings.text or "text" for settings in self.datasets.values())]))
 
     def scores(self, logits: Logits, verdict: str, shift: float = 0.0) -> np.ndarray:
         """Of each window."""

@@ -1,20 +1,23 @@
 """Models and tokenizers from the Hugging Face hub or a folder."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+import huggingface_hub
 import torch
 import transformers
 
 from mtlhate.config import ModelConfig
 from mtlhate.data.tokenizer import Tokenizer
 from mtlhate.errors import ConfigError, ModelError, first_line
+from mtlhate.files import as_path
 from mtlhate.model.encoder import Encoder
 
-T = TypeVar("T")
+LEAST_WORDS = 10  # where its files are missing, Transformers makes up a tokenizer with a few
+HUB_SECONDS = 15
 
 
 @contextmanager
@@ -33,7 +36,7 @@ def quietly() -> Iterator[None]:
 
 
 def load_pretrained(settings: ModelConfig) -> tuple[Encoder, Tokenizer]:
-    name = str(Path(settings.encoder).expanduser()) if settings.encoder.startswith("~") else settings.encoder
+    name = str(as_path(settings.encoder)) if settings.encoder.startswith("~") else settings.encoder
     config, tokenizer = load_config_and_tokenizer(name)
     if config.is_encoder_decoder:
         raise ModelError(f"'{name}' is an encoder-decoder model; 'model.encoder' needs an encoder such as BERT.")
@@ -56,36 +59,45 @@ def load_model(name: str, pooling: str, config: Any = None) -> Any:
 
 
 def load_config_and_tokenizer(name: str, trust: bool = False) -> tuple[Any, Any]:
-    def load(**options: bool) -> tuple[Any, Any]:
+    with _loading(name, trust) as options:
         config = transformers.AutoConfig.from_pretrained(name, **options)
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
-        if tokenizer.backend_tokenizer.get_vocab_size() <= len(tokenizer.all_special_ids):
-            raise ModelError("it comes without its tokenizer's vocabulary.")
-        return config, tokenizer
-
-    return _cache_first(name, load, trust)
+        backend = tokenizer.backend_tokenizer
+    if backend.get_vocab_size() - len(backend.get_added_tokens_decoder()) < LEAST_WORDS:
+        raise ModelError(f"The model '{name}' comes without its tokenizer's vocabulary.")
+    return config, tokenizer
 
 
 def load_weights(
     name: str, kind: Any, dtype: torch.dtype, config: Any = None, with_pooler: bool = False, trust: bool = False
 ) -> Any:
     """Without the hub's kernels, which Transformers would download on a GPU."""
-    load = partial(kind.from_pretrained, name, config=config, dtype=dtype, use_kernels=False, output_loading_info=True)
-    model, report = _cache_first(name, load, trust)
+    with _loading(name, trust) as options:
+        model, report = kind.from_pretrained(
+            name, config=config, dtype=dtype, use_kernels=False, output_loading_info=True, **options
+        )
     if missing := [key for key in report["missing_keys"] if with_pooler or not key.startswith("pooler.")]:
         raise ModelError(f"The model '{name}' lacks {len(missing)} of its weights, such as {min(missing)}.")
     return model
 
 
-def _cache_first(name: str, load: Callable[..., T], trust: bool) -> T:
-    """The hub is asked only for what its cache lacks. Without a network, each question costs half a minute."""
+@contextmanager
+def _loading(name: str, trust: bool) -> Iterator[dict[str, bool]]:
+    """Gives the options for `from_pretrained`, and explains its errors."""
     try:
         with quietly():
-            if not Path(name).exists():
-                with suppress(OSError, ValueError, ModelError):
-                    return load(trust_remote_code=trust, local_files_only=True)
-            return load(trust_remote_code=trust)
+            yield {"trust_remote_code": trust, "local_files_only": Path(name).exists() or not _hub_answers()}
     except Exception as error:  # the hub's client has error types of its own for every cause
         if "trust_remote_code" in str(error):
             raise ModelError(f"'{name}' brings its own code. Only 'zeroshot --trust-remote-code' runs that.") from error
         raise ModelError(f"Cannot load the model '{name}': {first_line(error)}") from error
+
+
+@cache
+def _hub_answers() -> bool:
+    """Asked once. Without a network, the hub's client would spend half a minute on each file before using its cache."""
+    try:
+        huggingface_hub.get_session().head(huggingface_hub.constants.ENDPOINT, timeout=HUB_SECONDS)
+    except Exception:
+        return False
+    return True

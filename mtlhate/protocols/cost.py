@@ -28,7 +28,7 @@ def training_posts(config: Config, rows: Mapping[str, int]) -> int:
 def seconds_per_post(config: Config, characters: float) -> float:
     encoder, _ = load_pretrained(config.model)
     weights = sum(weight.numel() for name, weight in encoder.named_parameters() if "embeddings" not in name)
-    device = pick_device("cpu" if config.trainer.get("accelerator") == "cpu" else "auto")
+    device = pick_device(config.device)
     size = 8192 if device.type == "cuda" else 1024
     matrix = torch.ones(size, size, device=device, dtype=torch.bfloat16 if has_bf16(device) else torch.float32)
     times = []

@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -19,7 +18,7 @@ from mtlhate.console import log
 from mtlhate.data import registry
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, Interrupted, MtlhateError, OutputError, TrainingError
-from mtlhate.files import remove, require_writable, write_text
+from mtlhate.files import as_path, remove, require_writable, write_text
 from mtlhate.protocols import cost
 from mtlhate.protocols.designs import DESIGNS, Design, Tables
 from mtlhate.protocols.runs import Run, Study, ZeroShotRun
@@ -70,7 +69,7 @@ class Experiment:
 
     def run(self) -> Results | None:
         """Use every GPU. None if another job is still at some run: the last job to finish gets the results."""
-        require_writable(Path(self.config.output, "report.html").expanduser())
+        require_writable(as_path(self.config.output) / "report.html")
         helpers = [
             subprocess.Popen(
                 [sys.executable, "-m", __name__, json.dumps(asdict(self.config))],
@@ -108,7 +107,7 @@ class Experiment:
         return elsewhere
 
     def _gpus(self) -> list[str]:
-        count = 0 if self.config.trainer.get("accelerator") == "cpu" else torch.cuda.device_count()
+        count = 0 if self.config.device == "cpu" else torch.cuda.device_count()
         return os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")[:count]
 
     def _results(self) -> Results:

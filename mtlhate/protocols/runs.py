@@ -11,10 +11,10 @@ from mtlhate.config import Config, DatasetConfig, ExperimentConfig, ModelConfig,
 from mtlhate.config.schema import ComparedModel
 from mtlhate.data import registry
 from mtlhate.evaluation.evaluate import evaluate_dataset
-from mtlhate.files import read_json, remove, write_json
+from mtlhate.files import as_path, read_json, remove, write_json
 from mtlhate.protocols.baseline import tfidf
 from mtlhate.scoring.detector import Detector
-from mtlhate.training.run import train
+from mtlhate.training import run as training
 from mtlhate.training.run_folder import RunFolder, essentials
 from mtlhate.zeroshot.questions import LEVELS
 from mtlhate.zeroshot.run import judge
@@ -35,10 +35,6 @@ class Run:
     def folder(self) -> Path:
         return Path(self.config.output)
 
-    @property
-    def device(self) -> str:
-        return "cpu" if self.config.trainer.get("accelerator") == "cpu" else "auto"
-
     def results(self) -> dict[str, Any] | None:
         """The training's metrics, with `unseen` and `tfidf` added; None until all are there."""
         files = [
@@ -57,10 +53,10 @@ class Run:
     def carry_out(self) -> None:
         """Each part is skipped if it is done."""
         if not (stored := RunFolder(self.folder)).finished:
-            train(self.config)
+            training.carry_out(self.config)
             remove(stored.checkpoint)  # several times the model's size, in each of many runs
         if missing := [name for name in self.unseen if not self._unseen_file(name).exists()]:
-            detector = Detector.load(self.folder, device=self.device)
+            detector = Detector.load(self.folder, device=self.config.device)
             for name in missing:
                 dataset = registry.create(name, self.unseen[name], self.config.data_dir)
                 write_json(self._unseen_file(name), evaluate_dataset(detector, dataset))
@@ -89,7 +85,9 @@ class ZeroShotRun(Run):
     def carry_out(self) -> None:
         ((name, settings),) = self.config.datasets.items()
         dataset = registry.create(name, settings, self.config.data_dir)
-        write_json(self._file, judge(self.config.model.encoder, dataset, device=self.device, precision=self.precision))
+        write_json(
+            self._file, judge(self.config.model.encoder, dataset, device=self.config.device, precision=self.precision)
+        )
 
     @property
     def _file(self) -> Path:
@@ -158,7 +156,7 @@ class Study:
 
     def _folder(self, name: str, identity: Any) -> str:
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
-        return str(Path(self.config.experiment.runs).expanduser() / f"{name}-{digest}")
+        return str(as_path(self.config.experiment.runs) / f"{name}-{digest}")
 
 
 def _as_named(settings: Any) -> Any:

@@ -10,8 +10,9 @@ from mtlhate.analysis.findings import COMPARED, Examination, Findings
 from mtlhate.analysis.posts import UNKNOWN, read_posts
 from mtlhate.analysis.words import load_topics
 from mtlhate.data.tables import write_frame
+from mtlhate.data.tables.posts import open_posts
 from mtlhate.extras import require
-from mtlhate.files import atomic, require_vacant
+from mtlhate.files import as_path, atomic, require_vacant
 from mtlhate.report import analysis_plots as plots
 from mtlhate.report.pages import drawn, write_page
 from mtlhate.scoring.detector import Detector
@@ -41,18 +42,18 @@ def analyze(
 ) -> Findings:
     """Write `report.html` into a new folder, with each table as CSV and each figure as PDF."""
     require("analysis")
-    require_vacant(Path(output))
+    require_vacant(output := as_path(output))
     keywords = load_topics(topics)
-    columns = {"text": text_column, "author": author_column, "group": group_column, "date": date_column}
-    posts = read_posts(Path(file), columns, date_format, encoding, quoted)
     detector = Detector.load(model, device=device)
+    table = open_posts(file, {"text": text_column}, encoding, quoted, detector.model.datasets.values())
+    posts = read_posts(table, {"author": author_column, "group": group_column, "date": date_column}, date_format)
     encoders = space.encoders(detector, encoder)
     examination = Examination(detector, posts, head, names, seed)
     examination.count(keywords)
     examination.explain()
     examination.map_embeddings(encoders)
     examination.compare_datasets(data_dir)
-    with atomic(Path(output)) as draft:
+    with atomic(output) as draft:
         _write(examination.findings, draft, pseudonyms=examination.pseudonymous)
     return examination.findings
 

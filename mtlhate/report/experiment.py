@@ -8,7 +8,7 @@ import yaml
 
 from mtlhate.config.loading import Source, load_experiment
 from mtlhate.data.tables import write_frame
-from mtlhate.files import read_json, write_json, write_text
+from mtlhate.files import as_path, read_json, write_json, write_text
 from mtlhate.protocols.designs import MULTI
 from mtlhate.protocols.experiment import Experiment, Results
 from mtlhate.report import experiment_plots as plots
@@ -27,7 +27,7 @@ def run_experiment(config: Source, *overrides: str) -> Results | None:
 
 def write_report(results: Results) -> Path:
     """Write every file into the config's `output`, and return the page's path."""
-    config, scores, folder = results.config, results.scores, Path(results.config.output).expanduser()
+    config, scores, folder = results.config, results.scores, as_path(results.config.output)
     write_frame(folder / "scores.csv", scores.drop(columns=["confusion", "labels"]).round(4))
     tables = {re.sub(r"\W+", "-", title.lower()): (title, table) for title, table in results.tables.items()}
     _drop_earlier_tables(folder, list(tables))

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from mtlhate.annotation.aggregation import tables
+from mtlhate.files import as_path
 from mtlhate.report.pages import COLOURS, plain, tidy, write_page
 
 
@@ -27,4 +28,4 @@ def write_votes_report(figures: dict[str, Any], path: str | Path) -> None:
         axes.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5)
     plot.axes[0].set_ylabel("share of the label's items")
     content = {"strategy": figures["strategy"], "tables": tables(figures), "plot": plot}
-    write_page(Path(path), "votes.html", title="Agreement between workers", **content)
+    write_page(as_path(path), "votes.html", title="Agreement between workers", **content)

@@ -15,9 +15,10 @@ from mtlhate.console import progress
 from mtlhate.data.cleaning import refuse_overlong
 from mtlhate.data.tables import Table, check_output, texts, write_table
 from mtlhate.data.tables.formats import format_of
-from mtlhate.data.tables.posts import with_columns
+from mtlhate.data.tables.posts import open_posts, with_columns
 from mtlhate.data.tables.workbook import check_sheet
 from mtlhate.errors import OutputError
+from mtlhate.files import as_path
 from mtlhate.scoring.detector import CHUNK, Detector, Prepared, warn_of_unreadable
 from mtlhate.scoring.parts import Parts
 
@@ -25,7 +26,7 @@ T = TypeVar("T")
 
 
 def score_file(
-    detector: Detector,
+    detector: Detector | str | Path,
     source: str | Path,
     output: str | Path,
     *,
@@ -38,10 +39,10 @@ def score_file(
 
     Called again after an interruption, it continues. Called by several processes at once, it shares the work.
     """
-    source, output = Path(source), Path(output)
+    detector, source, output = Detector.of(detector), as_path(source), as_path(output)
     check_output(output, source)
     earlier = _stamp(output)
-    table = Table(source, [text_column or detector.model.text_columns()], encoding=encoding, quoted=quoted)
+    table = open_posts(source, {"text": text_column}, encoding, quoted, detector.model.datasets.values())
     rows = _checked_rows(table, output)
     settings = [detector.model.manifest(), detector.verdict, detector.precision, table.names, heads, encoding, quoted]
     with source.open("rb") as file:

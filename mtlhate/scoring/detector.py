@@ -15,6 +15,7 @@ import torch
 from mtlhate.console import log, progress
 from mtlhate.data.cleaning import refuse_overlong
 from mtlhate.errors import ConfigError, DataError, suggest
+from mtlhate.files import as_path
 from mtlhate.model.folder import Model
 from mtlhate.model.frozen import FrozenEncoder, precisions
 from mtlhate.model.hardware import pick_device
@@ -61,10 +62,14 @@ class Detector:
     ) -> "Detector":
         """`precision` is fp32, bf16, int8, or auto: the fastest that was shown to keep this model's verdicts."""
         target = pick_device(device)
-        model = Model.load(Path(folder).expanduser())
+        model = Model.load(as_path(folder))
         model.heads.to(target)
         model.encoder.to(target).check()
         return cls(model, verdict=verdict, precision=precision)
+
+    @classmethod
+    def of(cls, given: "Detector | str | Path", precision: str = "auto") -> "Detector":
+        return given if isinstance(given, Detector) else cls.load(given, precision=precision)
 
     @property
     def threshold(self) -> float:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from mtlhate.errors import ModelError, first_line
 from mtlhate.extras import require
-from mtlhate.files import atomic, require_vacant, write_json
+from mtlhate.files import as_path, atomic, require_vacant, write_json
 from mtlhate.model.folder import Model
 from mtlhate.model.heads import head_key
 from mtlhate.scoring.detector import Detector
@@ -34,7 +34,7 @@ class Exported(nn.Module):
 def export(model_folder: str | Path, output: str | Path, *, verdict: str | None = None) -> None:
     """Write `model.onnx`, `tokenizer.json` and `export.json`, once the graph has given the library's fp32 scores."""
     require("onnx")
-    require_vacant(output := Path(output))
+    require_vacant(output := as_path(output))
     detector = Detector.load(model_folder, device="cpu", verdict=verdict, precision="fp32")
     model = detector.model
     with atomic(output) as draft:

@@ -1,7 +1,6 @@
 """From a config to the module and data that Lightning trains."""
 
 import math
-from pathlib import Path
 
 import torch
 
@@ -11,6 +10,7 @@ from mtlhate.data.combined import CombinedData
 from mtlhate.data.splits import sample_training
 from mtlhate.data.together import link, split_together
 from mtlhate.errors import ConfigError
+from mtlhate.files import as_path
 from mtlhate.model.encoder import Encoder
 from mtlhate.model.heads import Heads
 from mtlhate.model.pretrained import load_pretrained
@@ -30,7 +30,7 @@ def build(config: Config) -> tuple[MultiTaskModule, CombinedData]:
     link(datasets)
     encoder, tokenizer = load_pretrained(config.model)
     for dataset in [*datasets, *excluded]:
-        dataset.tokenize(tokenizer, Path(config.cache_dir).expanduser())
+        dataset.tokenize(tokenizer, as_path(config.cache_dir))
     split_together(datasets, config.seed, excluded)
     settings, model = config.training, config.model
     if settings.most_posts:

@@ -1,12 +1,12 @@
 """The model card: what a saved model learned from, on which terms, and how well it did."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from mtlhate.config import Config
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.splits import TRAIN
+from mtlhate.files import as_path
 from mtlhate.model.folder import Model
 
 CARD = """# Hate-speech detector
@@ -44,7 +44,7 @@ def model_card(model: Model, config: Config, datasets: Sequence[DatasetModule], 
         sizes = [f"{count:,}" for count in (len(dataset.rows(TRAIN)), figures["posts"])]
         scores = [f"{part['macro_f1']:.3f}" if part else "" for part in (figures, figures["verdicts"].get(verdict))]
         rows.append(f"| {' | '.join([f'`{dataset.name}`', *about, *sizes, *scores])} |")
-    source = Path(config.model.encoder).expanduser()
+    source = as_path(config.model.encoder)
     return CARD.format(
         encoder=source.name if source.exists() else config.model.encoder,
         config=config,

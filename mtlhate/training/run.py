@@ -2,7 +2,7 @@
 
 import copy
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import fmean
@@ -12,11 +12,12 @@ import torch
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from mtlhate.config import Config, ModelConfig, load_config
+from mtlhate.config.loading import Source
 from mtlhate.console import log
 from mtlhate.data.combined import CombinedData
 from mtlhate.data.splits import TRAIN
 from mtlhate.errors import ConfigError, Interrupted, TrainingError, is_out_of_memory
-from mtlhate.files import read_json, remove, require_writable, write_json
+from mtlhate.files import as_path, read_json, remove, require_writable, write_json
 from mtlhate.training.acceleration import Accelerate
 from mtlhate.training.assembly import build
 from mtlhate.training.checkpoints import ResumeCheckpoint
@@ -30,12 +31,16 @@ from mtlhate.training.trainer import build_trainer, check_trainer, quiet_lightni
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
-def train(config: Config | Mapping[str, Any] | str | Path, *overrides: str) -> dict[str, Any] | None:
+def train(config: Source, *overrides: str) -> dict[str, Any] | None:
     """Train, or resume, and return what `metrics.json` holds. Ranks other than the first return None."""
-    config = copy.deepcopy(config) if isinstance(config, Config) else load_config(config, overrides)
+    return carry_out(load_config(config, overrides))
+
+
+def carry_out(config: Config) -> dict[str, Any] | None:
+    config = copy.deepcopy(config)
     check_trainer(config)
     require_key(config.wandb)
-    folder = RunFolder(Path(config.output).expanduser())
+    folder = RunFolder(as_path(config.output))
     if not folder.finished:
         require_writable(folder.record)
     module, data = build(config)

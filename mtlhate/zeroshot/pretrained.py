@@ -1,6 +1,5 @@
 """Language models from the hub or a folder, made ready for inference."""
 
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -8,6 +7,7 @@ import transformers
 from torch import nn
 
 from mtlhate.errors import ConfigError
+from mtlhate.files import as_path
 from mtlhate.model.blocks import Dense
 from mtlhate.model.frozen import float_product
 from mtlhate.model.hardware import has_bf16, has_onednn, keep_freed_memory, pick_device
@@ -39,7 +39,7 @@ def load(name: str, device: str, precision: str, trust: bool) -> tuple[Any, Any]
         precision = "bf16" if target.type == "cuda" and has_bf16(target) else "fp32"
     if precision not in DTYPES:
         raise ConfigError(f"The precision cannot be '{precision}'. Choose from: auto, {', '.join(DTYPES)}.")
-    folder = Path(name).expanduser()
+    folder = as_path(name)
     source = str(folder) if (folder / "config.json").exists() else PRESETS.get(name.lower(), name)
     config, tokenizer = load_config_and_tokenizer(source, trust)
     kind = "ForSeq2SeqLM" if config.is_encoder_decoder else "" if is_encoder(config) else "ForCausalLM"

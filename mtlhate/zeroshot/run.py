@@ -10,11 +10,12 @@ import pandas as pd
 from mtlhate.config import DatasetConfig
 from mtlhate.data import labels, registry
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.tables import Table, check_output, write_table
-from mtlhate.data.tables.posts import TEXT_COLUMNS, extended
+from mtlhate.data.tables import check_output, write_table
+from mtlhate.data.tables.posts import extended, open_posts
 from mtlhate.errors import ConfigError, DataError
-from mtlhate.evaluation.labelled import load_unseen, problematic_flags, remaining
+from mtlhate.evaluation.labelled import labelled_dataset, load_unseen, problematic_flags, remaining
 from mtlhate.evaluation.metrics import binary, classification
+from mtlhate.files import as_path
 from mtlhate.zeroshot import questions
 from mtlhate.zeroshot.classifier import CLEAN, ZeroShot
 
@@ -37,25 +38,25 @@ def zero_shot(
     trust_remote_code: bool = False,
 ) -> dict[str, Any]:
     """Figures on a dataset's name or a labelled file. With `output`, label every row of a file instead."""
-    name, settings = str(dataset), DatasetConfig(problematic=list(problematic))
-    loading = {"device": device, "precision": precision, "trust": trust_remote_code}
-    if registry.is_file(name):
-        wanted = [text_column or TEXT_COLUMNS, *([] if output else [label_column or "label"])]
-        table = _open(Path(name), wanted, encoding, quoted)
-        if output:
-            check_output(Path(output), table.path)
-            texts = table.read({"text": table.names[0]})["text"]
-            classifier = ZeroShot(str(model), questions.choose(prompt, ()), **loading)  # type: ignore[arg-type]
-            predicted = classifier.predict(texts, batch_size)
-            write_table(Path(output), extended(table, predicted), source=table.path)
-            counts = predicted["zeroshot_label"].value_counts().to_dict()
-            return _facts(model, classifier, predicted) | {"posts": len(predicted), "labels": counts}
-        settings.path, (settings.text, settings.label) = name, table.names
-        settings.encoding, settings.quoted = encoding, quoted
-    elif output:
-        raise ConfigError(f"--output labels the rows of a file, and '{name}' is a dataset's name.")
-    module = registry.create(name, settings, data_dir)
-    return judge(str(model), module, prompt, batch_size, **loading)
+    loading: dict[str, Any] = {"device": device, "precision": precision, "trust": trust_remote_code}
+    if not output:
+        given = DatasetConfig(str(dataset), text=text_column, label=label_column, encoding=encoding, quoted=quoted)
+        try:
+            module = labelled_dataset(given, problematic, data_dir, {})
+        except DataError as error:
+            remedy = " To label the posts instead, give -o OUT." * ("--label-column" in str(error))
+            raise DataError(f"{error}{remedy}") from None
+        return judge(str(model), module, prompt, batch_size, **loading)
+    if not registry.is_file(str(dataset)):
+        raise ConfigError(f"--output labels the rows of a file, and '{dataset}' is a dataset's name.")
+    table = open_posts(dataset, {"text": text_column}, encoding, quoted)
+    check_output(output := as_path(output), table.path)
+    texts = table.read({"text": table.names[0]})["text"]
+    classifier = ZeroShot(str(model), questions.choose(prompt, ()), **loading)
+    predicted = classifier.predict(texts, batch_size)
+    write_table(output, extended(table, predicted), source=table.path)
+    counts = predicted["zeroshot_label"].value_counts().to_dict()
+    return _facts(model, classifier, predicted) | {"posts": len(predicted), "labels": counts}
 
 
 def judge(
@@ -81,14 +82,6 @@ def judge(
     figures = classification(truth, called, names) if direct else binary(truth, np.array(says)[called], 0.5)
     facts = _facts(model, classifier, predicted)
     return facts | {"dataset": module.name, **figures, "left_out": module.summary()["dropped"]}
-
-
-def _open(path: Path, columns: list[Any], encoding: str, quoted: bool) -> Table:
-    posts = Table(path, columns[:1], encoding=encoding, quoted=quoted)
-    try:
-        return Table(path, columns, encoding=encoding, quoted=quoted) if columns[1:] else posts
-    except DataError as error:
-        raise DataError(f"{error} Name it with --label-column, or label the posts with -o OUT.") from None
 
 
 def _facts(model: str | Path, classifier: ZeroShot, predicted: pd.DataFrame) -> dict[str, Any]:

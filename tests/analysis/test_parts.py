@@ -14,6 +14,7 @@ from mtlhate.analysis.names import Names
 from mtlhate.analysis.posts import months, read_posts, verdicts
 from mtlhate.analysis.rates import rates
 from mtlhate.analysis.space import hopkins
+from mtlhate.data.tables import Table
 from tests.support import FORUM, cli
 
 
@@ -69,7 +70,9 @@ def test_months(dates, form):
     assert months(pd.Series(dates), form, Path("f")).tolist() == ["2019-03", "2019-04", "(unknown)"]
 
 
-@pytest.mark.parametrize("dates", [["3/4/19", "4/2/19"], ["3/14/19", "14/3/19"], ["2019-03-01", "soon"]])
+@pytest.mark.parametrize(
+    "dates", [["3/4/19", "4/2/19"], ["3/14/19", "14/3/19"], ["2019-03-01", "soon"], ["20-03-27", "21-09-13"]]
+)
 def test_doubtful_dates_are_not_guessed(dates):
     with pytest.raises(MtlhateError, match="--date-format"):
         months(pd.Series(dates), None, Path("f"))
@@ -100,8 +103,8 @@ def test_two_words_get_their_shapley_values(run):
 def test_a_file_is_scored_again_only_if_another_model_scored_it(run, tmp_path, monkeypatch, verdict, scored_again):
     pd.DataFrame({"id": range(5), "text": ["", "@a you fool", "=1", "καλημέρα", "Hello."]}).to_csv(tmp_path / "in.csv")
     score_file(Detector.load(run, verdict=verdict), tmp_path / "in.csv", tmp_path / "scored.csv")
-    columns = dict.fromkeys(["text", "author", "group", "date"])
-    detector, posts = Detector.load(run), read_posts(tmp_path / "scored.csv", columns, None, "utf-8", True)
+    columns = dict.fromkeys(["author", "group", "date"])
+    detector, posts = Detector.load(run), read_posts(Table(tmp_path / "scored.csv", ["text"]), columns, None)
     expected = detector.predict(posts["text"])
     monkeypatch.setattr(detector, "predict", Mock(wraps=detector.predict))
     pd.testing.assert_frame_equal(verdicts(detector, posts), expected)

@@ -139,3 +139,9 @@ def test_passes_cover_a_step_within_the_budget(seed):
     parts = [lengths[part] for part in passes(lengths, 300)]
     assert np.array_equal(np.concatenate(parts), lengths)
     assert max(part.sum() for part in parts) <= 300 + 100
+
+
+def test_the_settings_group_beats_a_column_called_group():
+    table = posts(400).assign(author=np.arange(400) // 10, group=np.arange(400))
+    split(dataset := Given("a", table, group="author"))
+    assert dataset.posts.groupby(table["author"])["split"].nunique().max() == 1

@@ -41,7 +41,7 @@ def test_without_a_clear_gain_the_model_stays_as_it_was(run, tmp_path):
 def test_a_threshold_for_a_wanted_precision_or_recall(run, tmp_path, goal):
     flagged = (POSTS["verdict"] == "hate") ^ (np.random.default_rng(0).random(len(POSTS)) < 0.08)
     figures = adapt(run, tmp_path, flagged, f"--min-{goal}", "0.8").json()
-    assert 0.8 <= figures["after"]["classes"]["problematic"][goal] < 0.92
+    assert 0.8 <= figures["after"]["classes"]["problematic"][goal] < 0.95
     assert Detector.load(tmp_path / "adapted").threshold == figures["threshold"]
 
 

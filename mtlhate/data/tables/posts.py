@@ -1,16 +1,45 @@
 """Files of posts: the usual names of their columns, and new columns beside theirs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from mtlhate.config import DatasetConfig
 from mtlhate.console import log
+from mtlhate.data.tables.header import matches
 from mtlhate.data.tables.reading import CHUNK_ROWS, Table
+from mtlhate.errors import DataError
 
 TEXT_COLUMNS = ("text", "tweet", "post", "comment", "comment_text", "body", "content", "message", "sentence")
 AUTHOR_COLUMNS = ("author", "user", "username", "screen_name", "account")
+USUAL = {"text": TEXT_COLUMNS, "label": ("label",)}
+
+
+def open_posts(
+    path: str | Path,
+    named: Mapping[str, str | None],
+    encoding: str = "utf-8",
+    quoted: bool = True,
+    trained: Collection[DatasetConfig] = (),
+) -> Table:
+    """`named` has the user's name for the column `text`, and maybe for `label`.
+
+    One that is None may have a usual name, or that of a file that the model was `trained` on; but not both.
+    """
+    own = {role: [name for settings in trained if (name := getattr(settings, role))] for role in named}
+    wanted = [name or (*USUAL[role], *own[role]) for role, name in named.items()]
+    table = Table(path, wanted, encoding=encoding, quoted=quoted)
+    for role, chosen in zip(named, table.names, strict=True):
+        rivals = {found for name in own[role] for found in matches(table.header, name)} - {chosen}
+        if rivals and not named[role]:
+            raise DataError(
+                f"{path} has both '{chosen}' and '{min(rivals)}', which the model was trained on. "
+                f"Name the one to use with --{role}-column."
+            )
+    return table
 
 
 def with_columns(chunk: pa.Table, columns: Mapping[str, np.ndarray], announce: bool) -> pa.Table:

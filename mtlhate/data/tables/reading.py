@@ -19,6 +19,7 @@ from mtlhate.data.tables.records import JsonSource
 from mtlhate.data.tables.text import TextFile
 from mtlhate.data.tables.workbook import WorkbookSource
 from mtlhate.errors import DataError, OutputError
+from mtlhate.files import as_path
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,8 +40,10 @@ class Source(Protocol):
 class Table:
     """A file that has the wanted columns. `names` holds the file's own spelling of each."""
 
-    def __init__(self, path: Path, columns: Sequence[Column], *, encoding: str = "utf-8", quoted: bool = True) -> None:
-        self.path = path
+    def __init__(
+        self, path: str | Path, columns: Sequence[Column], *, encoding: str = "utf-8", quoted: bool = True
+    ) -> None:
+        self.path = path = as_path(path)
         with _reading(path):
             self._source = _open(path, columns, encoding, quoted)
         self.header = self._source.header
@@ -82,9 +85,10 @@ class Table:
 
 
 def read_columns(
-    path: Path, columns: Mapping[str, Column], *, encoding: str = "utf-8", quoted: bool = True
+    path: str | Path, columns: Mapping[str, Column] | Sequence[str], *, encoding: str = "utf-8", quoted: bool = True
 ) -> "pd.DataFrame":
     """The wanted columns as strings, named by the mapping's keys."""
+    columns = columns if isinstance(columns, Mapping) else {name: name for name in columns}
     return Table(path, list(columns.values()), encoding=encoding, quoted=quoted).read(columns)
 
 

@@ -1,5 +1,6 @@
 """One way to write a table: streamed, whole or not at all, and never over its own input."""
 
+import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain
@@ -52,5 +53,7 @@ def check_output(path: Path, source: Path | None = None) -> None:
             raise OutputError(f"Cannot tell which format to write {path} in. Its name must end in {KNOWN_SUFFIXES}.")
         if source is not None and path.exists() and source.exists() and path.samefile(source):
             raise OutputError(f"{path} is the input file. Choose another name for the output.")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise OutputError(f"Cannot write {path}: it is read-only.")
     except OSError as error:
         raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
