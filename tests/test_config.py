@@ -78,3 +78,9 @@ def test_an_experiment_ignores_no_seed():
     assert load_experiment({"datasets": ["fox", "gab"]}, ["seed=7"]).experiment.seeds == [7]
     with pytest.raises(MtlhateError, match="does not use 'seed'"):
         load_experiment({"datasets": ["fox", "gab"]}, ["seed=7", "experiment.seeds=[1,2]"])
+
+
+@pytest.mark.parametrize("override", ["datasets.fox.labels.a={b: c}", "datasets.fox.labels.a=[b]", "model.encoder=[b]"])
+def test_a_collection_is_no_single_value(override):
+    with pytest.raises(MtlhateError, match="must be a single value"):
+        load_config({"datasets": ["fox"]}, [override])

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass
 from pathlib import Path
+from types import UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin
 
 import yaml
@@ -144,13 +145,19 @@ def _parse_override(override: str) -> dict[str, Any]:
 
 def _conform(value: Any, kind: Any, where: str) -> Any:
     """Refuse unknown keys, and accept the short forms: an empty section, a list of names, one item for a list."""
+    if isinstance(kind, UnionType):  # X | None
+        return None if value is None else _conform(value, get_args(kind)[0], where)
     if kind is Any:
         return value
-    if get_origin(kind) is not dict and not is_dataclass(kind):
-        wants_list = any(get_origin(option) is list for option in (kind, *get_args(kind)))
-        if wants_list and isinstance(value, list) and any(isinstance(item, list | dict) for item in value):
+    if get_origin(kind) is list:
+        items = [value] if isinstance(value, str | int) else value
+        if not isinstance(items, list) or any(isinstance(item, list | dict) for item in items):
             raise ConfigError(f"'{where}' must be a plain list, such as [a, b].")
-        return [value] if wants_list and isinstance(value, str | int) else value
+        return items
+    if get_origin(kind) is not dict and not is_dataclass(kind):
+        if isinstance(value, list | dict):
+            raise ConfigError(f"'{where}' must be a single value. Text with a colon or brackets needs quotes.")
+        return value
     if where in ("datasets", "exclude") and isinstance(value, list) and all(isinstance(name, str) for name in value):
         value = dict.fromkeys(value)
     if not isinstance(value, Mapping | None):
