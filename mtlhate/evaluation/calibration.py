@@ -5,7 +5,6 @@ import torch
 from scipy.special import betaincinv
 from sklearn.linear_model import LogisticRegression
 
-from mtlhate.evaluation.metrics import macro_f1
 from mtlhate.model.folder import Calibration
 
 PLATEAU = 0.002
@@ -54,5 +53,7 @@ def cut_for(goal: str, least: float, values: np.ndarray, truth: np.ndarray) -> t
 
 
 def _macro_f1_at(values: np.ndarray, truth: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """Always over both classes, or a dataset with one would reward the cut that flags nothing."""
     missed, cleared = (np.searchsorted(np.sort(values[side]), cuts) for side in (truth, ~truth))
-    return macro_f1(np.array([[cleared, (~truth).sum() - cleared], [missed, truth.sum() - missed]]).transpose(2, 0, 1))
+    caught, wronged = truth.sum() - missed, (~truth).sum() - cleared
+    return np.sum([right / np.maximum(2 * right + missed + wronged, 1) for right in (caught, cleared)], axis=0)
