@@ -127,6 +127,7 @@ def test_a_downloaded_encoder_needs_no_network(desk, command):
 
 
 def ctrl_c_in_the_third_part():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     bulk.CHUNK, score, calls = 10, Detector.score, []
 
     def interrupted(*arguments):

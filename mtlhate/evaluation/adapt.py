@@ -27,6 +27,7 @@ from mtlhate.scoring.detector import Detector
 
 FOLDS = 5
 LEAST_POSTS = 10  # on each side
+SLACK = 0.05  # how far the lower bound of a wanted figure may fall short, where posts are few
 CARD = """
 ## Adapted to another policy
 
@@ -87,9 +88,9 @@ def adapt(
     if better := _clearly_better(_cross_validated(posts, new_scores, None), before, posts.truth):
         changed, verdict, scores = "the head and its threshold", "adapted", new_scores
         _install(model, *_fit(posts.inputs, posts.truth, model.encoder.width))
+    at_least = _promise(goal, scores, posts.truth) if goal else {}
     if better or goal:
         changed = changed if better else "the threshold"
-        _require_reachable(goal, scores, posts.truth)
         after = _cross_validated(posts, scores, goal)
         model.verdicts[verdict].threshold = _threshold(goal, scores, posts.truth)
         model.seen = np.union1d(model.seen, posts.keys)
@@ -101,7 +102,8 @@ def adapt(
     model.card += CARD.format(changed=changed, verdict=verdict, threshold=threshold, **figures)
     model.heads.cpu()
     model.save(output)
-    return figures | {"changed": changed, "threshold": threshold, "left_out": dataset.summary()["dropped"]}
+    left_out = dataset.summary()["dropped"]
+    return figures | {"changed": changed, "threshold": threshold, "at_least": at_least, "left_out": left_out}
 
 
 @torch.inference_mode()
@@ -146,12 +148,15 @@ def _cross_validated(posts: Examples, scores: np.ndarray, goal: Goal) -> np.ndar
     return flagged
 
 
-def _require_reachable(goal: Goal, scores: np.ndarray, truth: np.ndarray) -> None:
-    if goal and (most := cut_for(*goal, scores, truth)[1]) < goal[1]:
+def _promise(goal: tuple[str, float], scores: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    """What the precision or recall is at least, with 90% confidence."""
+    name, least = goal
+    if (bound := cut_for(name, least, scores, truth)[1]) <= max(least - SLACK, 0):
         raise DataError(
-            f"No threshold can be trusted for a {goal[0]} of {goal[1]}: the {len(truth):,} posts that are new to the "
-            f"model support {np.floor(most * 100) / 100} at the very most. Label more posts, or ask for much less."
+            f"No threshold can be trusted for a {name} of {least} on the {len(truth):,} posts that are new to the "
+            "model. Label more posts, or ask for less."
         )
+    return {name: bound}
 
 
 def _clearly_better(new: np.ndarray, old: np.ndarray, truth: np.ndarray) -> bool:

@@ -42,6 +42,7 @@ def test_a_threshold_for_a_wanted_precision_or_recall(run, tmp_path, goal):
     flagged = (POSTS["verdict"] == "hate") ^ (np.random.default_rng(0).random(len(POSTS)) < 0.08)
     figures = adapt(run, tmp_path, flagged, f"--min-{goal}", "0.8").json()
     assert 0.8 <= figures["after"]["classes"]["problematic"][goal] < 0.95
+    assert figures["at_least"][goal] >= 0.8
     assert Detector.load(tmp_path / "adapted").threshold == figures["threshold"]
 
 
@@ -56,6 +57,18 @@ def test_the_wanted_figure_holds_on_new_posts(goal):
     assert len(reached) > 150
     assert np.mean(np.array(reached) >= 0.9) > 0.85
     assert np.mean(reached) < 0.95
+
+
+@pytest.mark.parametrize(("problematic", "bound"), [(16, 0.1 ** (1 / 16)), (12, None)])
+def test_few_posts_give_a_threshold_only_if_its_bound_is_near(run, tmp_path, problematic, bound):
+    scores = Detector.load(run).predict(POSTS["message"])["problematic_score"].sort_values()
+    chosen = POSTS.loc[[*scores.index[:30], *scores.index[-problematic:]], ["message"]]
+    chosen.assign(label=[0] * 30 + [1] * problematic).to_csv(tmp_path / "few.csv")
+    result = cli("adapt", run, tmp_path / "few.csv", "-o", tmp_path / "adapted", "--min-precision", "0.9", "--json")
+    if bound:
+        assert result.json()["at_least"] == {"precision": pytest.approx(bound)}
+    else:
+        assert "No threshold can be trusted" in result.error()
 
 
 def test_a_precision_that_the_posts_do_not_support_is_refused(run, tmp_path):
