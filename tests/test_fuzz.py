@@ -158,3 +158,20 @@ def test_conversations(tmp_path):
         damaged(content, ROUNDS // 5),
         lambda _: mtlhate.check_datasets("gab", data_dir=tmp_path),
     )
+
+
+SOLID = {
+    "test_a_tweets.tsv": "id\ttweet\nA0\tgood day\nA1\tyou fool\n",
+    "test_a_labels.csv": "A0,NOT\nA1,OFF\n",
+    "task_a_distant.tsv": "id\ttext\taverage\tstd\n"
+    + "".join(f"{n}\tpost {n}\t0.{n % 2 * 7 + 1}\t0.1\n" for n in range(9)),
+}
+
+
+@pytest.mark.parametrize("name", SOLID)
+def test_the_shared_tasks_files(tmp_path, name):
+    (home := tmp_path / "offenseval2020" / "en").mkdir(parents=True)
+    for file, content in SOLID.items():
+        (home / file).write_text(content)
+    contents = [b"", *damaged(SOLID[name].encode(), ROUNDS // 5)]
+    survive(home / name, contents, lambda _: mtlhate.check_datasets("offenseval2020_en_a", data_dir=tmp_path))

@@ -114,4 +114,4 @@ def print_adaptation(figures: Mapping[str, Any]) -> None:
     _print_left_out(figures)
     print(f"Changed: {figures['changed']}. The threshold is {figures['threshold']:.3f}.")
     for name, bound in figures["at_least"].items():
-        print(f"With 90% confidence, the {name} on posts like these is at least {math.floor(bound * 100) / 100}.")
+        print(f"On these posts, the 90% lower bound of its {name} is {math.floor(bound * 100) / 100}.")

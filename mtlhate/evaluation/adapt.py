@@ -88,7 +88,7 @@ def adapt(
     if better := _clearly_better(_cross_validated(posts, new_scores, None), before, posts.truth):
         changed, verdict, scores = "the head and its threshold", "adapted", new_scores
         _install(model, *_fit(posts.inputs, posts.truth, model.encoder.width))
-    at_least = _promise(goal, scores, posts.truth) if goal else {}
+    at_least = _lower_bound(goal, scores, posts.truth) if goal else {}
     if better or goal:
         changed = changed if better else "the threshold"
         after = _cross_validated(posts, scores, goal)
@@ -148,8 +148,8 @@ def _cross_validated(posts: Examples, scores: np.ndarray, goal: Goal) -> np.ndar
     return flagged
 
 
-def _promise(goal: tuple[str, float], scores: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """What the precision or recall is at least, with 90% confidence."""
+def _lower_bound(goal: tuple[str, float], scores: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    """That of the wanted precision or recall at the best threshold, unless it falls too far short."""
     name, least = goal
     if (bound := cut_for(name, least, scores, truth)[1]) <= max(least - SLACK, 0):
         raise DataError(
