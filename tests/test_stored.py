@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+import torch
 
 from mtlhate import Detector
 from mtlhate.config import load_experiment
@@ -15,14 +16,18 @@ from tests.support import DEMO, ROOT, cli, metrics
 STORED = ROOT / "tests" / "stored"
 
 
+def restore(name, folder, monkeypatch):
+    shutil.copytree(STORED / name, folder / "run")
+    shutil.copytree(STORED / name.removesuffix("-unfinished") / "model" / "encoder", folder / "encoder")
+    shutil.copytree(STORED / "tokenizer", folder / "encoder", dirs_exist_ok=True)
+    shutil.copy(DEMO / "chat.csv", folder)
+    monkeypatch.chdir(folder)
+    return folder / "run"
+
+
 @pytest.fixture(params=range(1, max(folder.FORMAT, run_folder.FORMAT) + 1))
 def stored(request, tmp_path, monkeypatch):
-    shutil.copytree(STORED / f"format-{request.param}", tmp_path / "run")
-    shutil.copytree(tmp_path / "run" / "model" / "encoder", tmp_path / "encoder")
-    shutil.copytree(STORED / "tokenizer", tmp_path / "encoder", dirs_exist_ok=True)
-    shutil.copy(DEMO / "chat.csv", tmp_path)
-    monkeypatch.chdir(tmp_path)
-    return tmp_path / "run"
+    return restore(f"format-{request.param}", tmp_path, monkeypatch)
 
 
 def assert_same_scores(run):
@@ -41,6 +46,15 @@ def test_a_stored_run_is_known_as_finished_and_resumes_when_it_is_not(stored):
     (stored / "metrics.json").unlink()
     assert "Resuming" in cli("train", stored / "config.yaml").ok().err
     assert_same_scores(stored)
+
+
+def test_a_run_that_format_2_left_in_mid_epoch_ends_as_it_would_have(tmp_path, monkeypatch):
+    run = restore("format-2-unfinished", tmp_path, monkeypatch)
+    assert "Resuming" in cli("train", run / "config.yaml").ok().err
+    assert_same_scores(run)
+    resumed, unbroken = (torch.load(run / name) for name in ("last.ckpt", "unbroken.ckpt"))
+    assert resumed["global_step"] == unbroken["global_step"]
+    torch.testing.assert_close(resumed["state_dict"], unbroken["state_dict"], atol=1e-4, rtol=0)
 
 
 def test_an_experiments_runs_keep_their_names():
