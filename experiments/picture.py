@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from mtlhate.report.pages import COLOURS, drawn, tidy
+from mtlhate.reports.pages import COLOURS, drawn, tidy
 
 FOLDER = Path(__file__).parent
 

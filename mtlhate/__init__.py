@@ -4,50 +4,50 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mtlhate.annotation.aggregation import aggregate as aggregate
-    from mtlhate.annotation.selection import select as select
-    from mtlhate.annotation.tasks import export_tasks as export_tasks
-    from mtlhate.annotation.workers import review_workers as review_workers
+    from mtlhate.data.catalog import check_datasets as check_datasets
+    from mtlhate.data.catalog import fetch_datasets as fetch_datasets
+    from mtlhate.data.catalog import list_datasets as list_datasets
     from mtlhate.data.dataset import DatasetModule as DatasetModule
     from mtlhate.data.downloads import Download as Download
-    from mtlhate.data.survey import check_datasets as check_datasets
-    from mtlhate.data.survey import fetch_datasets as fetch_datasets
-    from mtlhate.data.survey import list_datasets as list_datasets
-    from mtlhate.data.tables import read_columns as read_columns
     from mtlhate.errors import MtlhateError as MtlhateError
-    from mtlhate.evaluation.adapt import adapt as adapt
     from mtlhate.evaluation.evaluate import evaluate as evaluate
-    from mtlhate.report.analysis import analyze as analyze
-    from mtlhate.report.experiment import run_experiment as run_experiment
-    from mtlhate.report.votes import write_votes_report as write_votes_report
+    from mtlhate.research.analysis.report import analyze as analyze
+    from mtlhate.research.annotation.aggregation import aggregate as aggregate
+    from mtlhate.research.annotation.report import write_votes_report as write_votes_report
+    from mtlhate.research.annotation.selection import select as select
+    from mtlhate.research.annotation.tasks import export_tasks as export_tasks
+    from mtlhate.research.annotation.workers import review_workers as review_workers
+    from mtlhate.research.experiments.report import run_experiment as run_experiment
+    from mtlhate.research.zeroshot.run import zero_shot as zero_shot
     from mtlhate.scoring.bulk import score_file as score_file
     from mtlhate.scoring.detector import Detector as Detector
     from mtlhate.scoring.export import export as export
+    from mtlhate.tables import read_columns as read_columns
+    from mtlhate.training.adapt import adapt as adapt
     from mtlhate.training.run import train as train
-    from mtlhate.zeroshot.run import zero_shot as zero_shot
 
 _HOMES = {
     "DatasetModule": "data.dataset",
     "Detector": "scoring.detector",
     "Download": "data.downloads",
     "MtlhateError": "errors",
-    "adapt": "evaluation.adapt",
-    "aggregate": "annotation.aggregation",
-    "analyze": "report.analysis",
-    "check_datasets": "data.survey",
+    "adapt": "training.adapt",
+    "aggregate": "research.annotation.aggregation",
+    "analyze": "research.analysis.report",
+    "check_datasets": "data.catalog",
     "evaluate": "evaluation.evaluate",
     "export": "scoring.export",
-    "export_tasks": "annotation.tasks",
-    "fetch_datasets": "data.survey",
-    "list_datasets": "data.survey",
-    "read_columns": "data.tables",
-    "review_workers": "annotation.workers",
-    "run_experiment": "report.experiment",
+    "export_tasks": "research.annotation.tasks",
+    "fetch_datasets": "data.catalog",
+    "list_datasets": "data.catalog",
+    "read_columns": "tables",
+    "review_workers": "research.annotation.workers",
+    "run_experiment": "research.experiments.report",
     "score_file": "scoring.bulk",
-    "select": "annotation.selection",
+    "select": "research.annotation.selection",
     "train": "training.run",
-    "write_votes_report": "report.votes",
-    "zero_shot": "zeroshot.run",
+    "write_votes_report": "research.annotation.report",
+    "zero_shot": "research.zeroshot.run",
 }
 __all__ = list(_HOMES)
 

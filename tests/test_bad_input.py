@@ -16,8 +16,8 @@ import xlsxwriter
 
 import mtlhate
 from mtlhate import Detector
-from mtlhate.data.tables import records, workbook
 from mtlhate.scoring import bulk
+from mtlhate.tables import records, workbook
 from tests.support import CHAT, Process, cli, from_hub, make_encoder, write_config
 
 WRITERS = [

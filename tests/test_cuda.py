@@ -6,9 +6,9 @@ import torch
 
 from mtlhate import Detector
 from mtlhate.config import ModelConfig
-from mtlhate.model.graphs import Graphed, compiled
+from mtlhate.model.fast.graphs import Graphed, compiled
 from mtlhate.model.pretrained import load_pretrained
-from mtlhate.training.acceleration import agrees
+from mtlhate.training.callbacks.acceleration import agrees
 from tests.support import FAULTY, FORUM, Process, cli, make_encoder, weights, write_config
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -11,12 +11,12 @@ import pandas as pd
 import pytest
 
 import mtlhate
-from mtlhate.analysis.posts import months
-from mtlhate.analysis.words import load_topics
-from mtlhate.annotation.scheme import load_scheme
 from mtlhate.config import load_experiment
-from mtlhate.data.tables import Table, write_table
-from mtlhate.zeroshot import questions
+from mtlhate.research.analysis.posts import months
+from mtlhate.research.analysis.words import load_topics
+from mtlhate.research.annotation.scheme import load_scheme
+from mtlhate.research.zeroshot import questions
+from mtlhate.tables import Table, write_table
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "150"))
 PIECES = [*'",;\t\n\r\0\\[]{}:&*!|>#-.@= ', "\ufeff", "é", "null", "true", "NaN", "1e999", "9" * 30, "-1", "\\ud83d"]

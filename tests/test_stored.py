@@ -9,7 +9,7 @@ import torch
 from mtlhate import Detector
 from mtlhate.config import load_experiment
 from mtlhate.model import folder
-from mtlhate.protocols.runs import Study
+from mtlhate.research.experiments.runs import Study
 from mtlhate.training import run_folder
 from tests.support import DEMO, ROOT, cli, metrics
 

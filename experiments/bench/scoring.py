@@ -47,7 +47,7 @@ def sorted_bf16(model: Path) -> Score:
     import torch
     import transformers
 
-    from mtlhate.model.hardware import keep_freed_memory
+    from mtlhate.model.fast.hardware import keep_freed_memory
 
     keep_freed_memory()
     device = "cuda" if torch.cuda.is_available() else "cpu"

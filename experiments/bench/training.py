@@ -77,7 +77,7 @@ def trainer(
     import datasets
     import transformers
 
-    from mtlhate.model.hardware import keep_freed_memory
+    from mtlhate.model.fast.hardware import keep_freed_memory
 
     if tuned:
         keep_freed_memory()

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mtlhate.zeroshot.questions import LEVELS
+from mtlhate.research.zeroshot.questions import LEVELS
 
 QUESTION = LEVELS["a"]
 
 
 def ours(model: str, posts: str, precision: str, folder: str) -> dict[str, Any]:
-    from mtlhate.zeroshot.classifier import ZeroShot
+    from mtlhate.research.zeroshot.classifier import ZeroShot
 
     classifier, table = ZeroShot(model, QUESTION, precision=precision), pd.read_csv(posts, keep_default_na=False)
     started = time.perf_counter()
@@ -24,7 +24,7 @@ def generate(model: str, posts: str, precision: str, folder: str) -> dict[str, A
     import torch
     import transformers
 
-    from mtlhate.model.hardware import keep_freed_memory
+    from mtlhate.model.fast.hardware import keep_freed_memory
 
     two_part = transformers.AutoConfig.from_pretrained(model).is_encoder_decoder
     kind = transformers.AutoModelForSeq2SeqLM if two_part else transformers.AutoModelForCausalLM

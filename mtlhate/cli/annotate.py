@@ -116,7 +116,7 @@ def aggregate(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Turn votes into one label an item."""
-    from mtlhate.annotation.aggregation import aggregate, tables
+    from mtlhate.research.annotation.aggregation import aggregate, tables
 
     if report and report.suffix.lower() != ".html":
         raise OutputError(f"The report's name must end in .html: {report}")

@@ -32,8 +32,8 @@ def experiment(
     from mtlhate.config import load_experiment
 
     settings = load_experiment(config, overrides or [])
-    from mtlhate.protocols.experiment import Experiment
-    from mtlhate.report.experiment import write_report
+    from mtlhate.research.experiments.experiment import Experiment
+    from mtlhate.research.experiments.report import write_report
 
     job = Experiment(settings)
     print_frame(*job.plan())

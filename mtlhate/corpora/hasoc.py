@@ -1,7 +1,7 @@
 import pandas as pd
 
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.tables import read_columns
+from mtlhate.tables import read_columns
 
 
 class Hasoc2019(DatasetModule):

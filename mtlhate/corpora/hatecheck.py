@@ -2,7 +2,7 @@ import pandas as pd
 
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.downloads import Download
-from mtlhate.data.tables import read_columns
+from mtlhate.tables import read_columns
 
 PUBLISHER = "https://raw.githubusercontent.com/paul-rottger/hatecheck-data"
 

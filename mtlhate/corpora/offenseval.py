@@ -7,7 +7,7 @@ import pandas as pd
 
 from mtlhate.corpora.olid import official_test
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.tables import read_columns
+from mtlhate.tables import read_columns
 
 
 class OffensEval(DatasetModule):

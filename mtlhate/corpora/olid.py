@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.tables import read_columns
+from mtlhate.tables import read_columns
 
 
 def official_test(tweets: Path, answers: Path, quoted: bool = True) -> pd.DataFrame:

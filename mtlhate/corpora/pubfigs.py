@@ -1,8 +1,8 @@
 import pandas as pd
 
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.tables import Table
-from mtlhate.data.tables.delimited import without_guard
+from mtlhate.tables import Table
+from mtlhate.tables.delimited import without_guard
 
 
 class PubFigsL(DatasetModule):

@@ -9,7 +9,7 @@ from mtlhate.config import DatasetConfig
 from mtlhate.corpora.olid import official_test
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.soft import PREFIX
-from mtlhate.data.tables import Column, read_columns
+from mtlhate.tables import Column, read_columns
 
 TEXT = ("text", "tweet")
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.downloads import Download, read_archive
-from mtlhate.data.tables import read_columns
+from mtlhate.tables import read_columns
 
 ARCHIVE = Download(
     "hate-speech-dataset-master.tar.gz",

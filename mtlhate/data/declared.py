@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.splits import ALIASES
-from mtlhate.data.tables import read_columns, texts
 from mtlhate.errors import ConfigError, DataError, suggest
 from mtlhate.files import as_path
+from mtlhate.tables import read_columns, texts
 
 
 class Declared(DatasetModule):

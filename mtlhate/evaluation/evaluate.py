@@ -13,8 +13,8 @@ from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.labels import Task
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.evaluation.labelled import family_of, held_out_posts, labelled_dataset
-from mtlhate.evaluation.metrics import binary, classification, scrutiny, worst_errors
 from mtlhate.scoring.detector import Detector
+from mtlhate.tasks.metrics import binary, classification, scrutiny, worst_errors
 
 
 def evaluate(

@@ -13,10 +13,10 @@ from mtlhate.data import labels, registry, splits
 from mtlhate.data.cleaning import Cleaner
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.declared import Files
-from mtlhate.data.tables.posts import open_posts
-from mtlhate.data.together import assign_in_order
+from mtlhate.data.joint_splits import assign_in_order
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.model.folder import Model
+from mtlhate.tables.posts import open_posts
 
 
 def held_out_posts(module: DatasetModule, model: Model, own_split: bool) -> pd.DataFrame:

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from mtlhate.console import log
 from mtlhate.errors import first_line
-from mtlhate.model.blocks import Stack, stack_of
-from mtlhate.model.hardware import has_bf16, keep_freed_memory
-from mtlhate.model.packing import Attention, BucketAttention, FlashAttention, Pack, filled, round_up, to_device
+from mtlhate.model.fast.blocks import Stack, stack_of
+from mtlhate.model.fast.hardware import has_bf16, keep_freed_memory
+from mtlhate.model.fast.packing import Attention, BucketAttention, FlashAttention, Pack, filled, round_up, to_device
 
 
 class Encoder(nn.Module):

@@ -17,7 +17,7 @@ from mtlhate.data.tokenizer import Tokenizer
 from mtlhate.errors import ModelError, MtlhateError, first_line, is_out_of_memory
 from mtlhate.files import atomic, read_json, write_json
 from mtlhate.model.encoder import Encoder
-from mtlhate.model.frozen import Ranges
+from mtlhate.model.fast.frozen import Ranges
 from mtlhate.model.heads import Heads, Logits
 from mtlhate.model.pretrained import load_model, quietly
 
@@ -46,7 +46,7 @@ class Model:
     seen: np.ndarray  # keys of the posts that training or validation used
     training: dict[str, Any]  # the seed, the pretrained encoder's name (from format 2), and each dataset's settings
     ranges: Ranges = field(default_factory=dict)
-    precisions: dict[str, dict[str, Any]] = field(default_factory=dict)  # by verdict; see scoring/agreement.py
+    precisions: dict[str, dict[str, Any]] = field(default_factory=dict)  # by verdict; see scoring/quantization.py
     card: str = ""
 
     @property

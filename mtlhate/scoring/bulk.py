@@ -13,14 +13,14 @@ from filelock import BaseFileLock
 
 from mtlhate.console import progress
 from mtlhate.data.cleaning import refuse_overlong
-from mtlhate.data.tables import Table, check_output, texts, write_table
-from mtlhate.data.tables.formats import format_of
-from mtlhate.data.tables.posts import open_posts, with_columns
-from mtlhate.data.tables.workbook import check_sheet
 from mtlhate.errors import OutputError
 from mtlhate.files import as_path
 from mtlhate.scoring.detector import CHUNK, Detector, Prepared, warn_of_unreadable
 from mtlhate.scoring.parts import Parts
+from mtlhate.tables import Table, check_output, texts, write_table
+from mtlhate.tables.formats import format_of
+from mtlhate.tables.posts import open_posts, with_columns
+from mtlhate.tables.workbook import check_sheet
 
 T = TypeVar("T")
 

@@ -16,12 +16,12 @@ from mtlhate.console import log, progress
 from mtlhate.data.cleaning import refuse_overlong
 from mtlhate.errors import ConfigError, DataError, suggest
 from mtlhate.files import as_path
+from mtlhate.model.fast.frozen import FrozenEncoder, precisions
+from mtlhate.model.fast.hardware import pick_device
 from mtlhate.model.folder import Model
-from mtlhate.model.frozen import FrozenEncoder, precisions
-from mtlhate.model.hardware import pick_device
 from mtlhate.model.heads import Logits, worst
 from mtlhate.scoring.explanation import explain, head_of
-from mtlhate.scoring.paths import head_columns
+from mtlhate.scoring.hierarchy import head_columns
 
 CHUNK = 8192
 LONG_JOB = 2000  # posts, from which a progress bar shows

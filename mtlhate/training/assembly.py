@@ -6,9 +6,9 @@ import torch
 
 from mtlhate.config import Config
 from mtlhate.data import registry
-from mtlhate.data.combined import CombinedData
+from mtlhate.data.joint_splits import link, split_together
+from mtlhate.data.multitask import CombinedData
 from mtlhate.data.splits import sample_training
-from mtlhate.data.together import link, split_together
 from mtlhate.errors import ConfigError
 from mtlhate.files import as_path
 from mtlhate.model.encoder import Encoder

@@ -8,8 +8,8 @@ import torch.distributed as dist
 from torch import Tensor
 
 from mtlhate.console import progress
-from mtlhate.data.combined import CombinedData
-from mtlhate.model.frozen import FrozenEncoder
+from mtlhate.data.multitask import CombinedData
+from mtlhate.model.fast.frozen import FrozenEncoder
 
 
 @dataclass

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torchmetrics.classification import MulticlassF1Score
 
 from mtlhate.config import Config
-from mtlhate.data.combined import Batch
+from mtlhate.data.multitask import Batch
 from mtlhate.data.schedule import passes
 from mtlhate.model.encoder import Encoder
-from mtlhate.model.frozen import FrozenEncoder
+from mtlhate.model.fast.frozen import FrozenEncoder
 from mtlhate.model.heads import Heads
 from mtlhate.training.objective import Objective
 from mtlhate.training.optimizer import adamw, schedule

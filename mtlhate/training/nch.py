@@ -9,7 +9,7 @@ from torch import nn
 
 from mtlhate.config import Config
 from mtlhate.data.schedule import oversampled
-from mtlhate.evaluation.metrics import binary
+from mtlhate.tasks.metrics import binary
 from mtlhate.training.embedding import Embedded
 from mtlhate.training.objective import class_weights
 

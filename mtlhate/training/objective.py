@@ -5,9 +5,9 @@ import torch
 from torch import Tensor, nn
 
 from mtlhate.config import TrainingConfig
-from mtlhate.data.combined import CombinedData
+from mtlhate.data.multitask import CombinedData
+from mtlhate.model.fast.packing import MASKED, to_device
 from mtlhate.model.heads import Logits, head_key
-from mtlhate.model.packing import MASKED, to_device
 
 
 def class_weights(counts: np.ndarray, balance: float) -> np.ndarray:

@@ -14,17 +14,17 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 from mtlhate.config import Config, ModelConfig, load_config
 from mtlhate.config.loading import Source
 from mtlhate.console import log
-from mtlhate.data.combined import CombinedData
+from mtlhate.data.multitask import CombinedData
 from mtlhate.data.splits import TRAIN
 from mtlhate.errors import ConfigError, Interrupted, TrainingError, is_out_of_memory
 from mtlhate.files import as_path, read_json, remove, require_writable, write_json
-from mtlhate.training.acceleration import Accelerate
 from mtlhate.training.assembly import build
-from mtlhate.training.checkpoints import ResumeCheckpoint
-from mtlhate.training.finishing import finish
-from mtlhate.training.parallel import ParallelHeads
+from mtlhate.training.callbacks.acceleration import Accelerate
+from mtlhate.training.callbacks.parallel_heads import ParallelHeads
+from mtlhate.training.callbacks.resume import ResumeCheckpoint
+from mtlhate.training.callbacks.selection import SelectBest
+from mtlhate.training.postprocessing import finish
 from mtlhate.training.run_folder import RunFolder
-from mtlhate.training.selection import SelectBest
 from mtlhate.training.tracking import log_results, require_key, tracked
 from mtlhate.training.trainer import build_trainer, check_trainer, quiet_lightning
 

@@ -16,8 +16,8 @@ from pytorch_lightning.plugins.environments import SLURMEnvironment
 from mtlhate.config import Config
 from mtlhate.console import console
 from mtlhate.errors import ConfigError, first_line, suggest
-from mtlhate.model.hardware import has_bf16
-from mtlhate.training.checkpoints import AtomicCheckpointIO
+from mtlhate.model.fast.hardware import has_bf16
+from mtlhate.training.callbacks.resume import AtomicCheckpointIO
 
 RESERVED = {"callbacks", "logger", "plugins", "use_distributed_sampler", "enable_checkpointing", "default_root_dir"}
 RESERVED |= {"gradient_clip_algorithm", "overfit_batches", "barebones", "fast_dev_run"}

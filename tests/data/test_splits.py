@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from mtlhate.config import DatasetConfig
-from mtlhate.data import survey
+from mtlhate.data import catalog
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.schedule import Schedule, passes
 from mtlhate.errors import DataError
@@ -24,7 +24,7 @@ class Given(DatasetModule):
 
 def split(*datasets, seed=0):
     """The rows in use, with the columns that they came with."""
-    survey.check(datasets, seed=seed)
+    catalog.check(datasets, seed=seed)
     tables = [d.table.assign(side=d.posts["split"].to_numpy())[(d.posts["dropped"] == "").to_numpy()] for d in datasets]
     return pd.concat(tables)
 

@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
 from mtlhate import Detector, train
-from mtlhate.evaluation.metrics import classification, scrutiny
+from mtlhate.tasks.metrics import classification, scrutiny
 from tests.support import CORPORA, DEMO, FORUM, cli, metrics, needs_corpora, write_config
 
 REPORTS = pd.read_json(DEMO / "reports.jsonl", lines=True)

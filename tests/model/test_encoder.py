@@ -4,11 +4,11 @@ import torch
 
 from mtlhate.config import ModelConfig
 from mtlhate.errors import ConfigError, ModelError
-from mtlhate.model.frozen import FrozenEncoder, measure_ranges, precisions
-from mtlhate.model.graphs import fixed_sizes
-from mtlhate.model.packing import BucketAttention, Pack, dropout
+from mtlhate.model.fast.frozen import FrozenEncoder, measure_ranges, precisions
+from mtlhate.model.fast.graphs import fixed_sizes
+from mtlhate.model.fast.packing import BucketAttention, Pack, dropout
 from mtlhate.model.pretrained import load_pretrained
-from mtlhate.training.acceleration import agrees
+from mtlhate.training.callbacks.acceleration import agrees
 from tests.support import FAMILIES, make_encoder
 
 

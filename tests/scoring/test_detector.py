@@ -15,9 +15,9 @@ from mtlhate import Detector, MtlhateError
 from mtlhate.data.labels import Task
 from mtlhate.evaluation.calibration import calibrate
 from mtlhate.model.encoder import Encoder
-from mtlhate.model.frozen import precisions
+from mtlhate.model.fast.frozen import precisions
 from mtlhate.model.heads import Heads, head_key
-from mtlhate.scoring.agreement import measure_precisions
+from mtlhate.scoring.quantization import measure_precisions
 from tests.support import CHAT, FORUM
 
 POSTS = [*FORUM["post"], *CHAT["message"]]

@@ -5,7 +5,7 @@ import pytest
 from mtlhate import Detector
 from mtlhate.config import DatasetConfig
 from mtlhate.data import registry
-from mtlhate.data.tables import reading
+from mtlhate.tables import reading
 from tests.support import CHAT, FORUM, cli, write_config
 
 HATEFUL = (FORUM["label"] == "hate").to_numpy()

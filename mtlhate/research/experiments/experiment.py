@@ -1,0 +1,175 @@
+"""An experiment: its plan, the work shared among whoever runs it, and its results."""
+
+import gc
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pandas as pd
+import torch
+from filelock import FileLock, Timeout
+
+from mtlhate.config import ExperimentConfig, load_experiment
+from mtlhate.console import log
+from mtlhate.data import registry
+from mtlhate.data.dataset import DatasetModule
+from mtlhate.errors import ConfigError, Interrupted, MtlhateError, OutputError, TrainingError
+from mtlhate.files import as_path, remove, require_writable, write_text
+from mtlhate.research.experiments import cost
+from mtlhate.research.experiments.designs import DESIGNS, Design, Tables
+from mtlhate.research.experiments.runs import Run, Study, ZeroShotRun
+from mtlhate.training.trainer import check_trainer
+
+
+@dataclass
+class Results:
+    design: Design
+    config: ExperimentConfig
+    scores: pd.DataFrame  # a row for each model, target and seed
+    tables: Tables
+    failures: dict[str, str]
+
+
+class Experiment:
+    def __init__(self, config: ExperimentConfig) -> None:
+        check_trainer(config)
+        self.config, self.design = config, DESIGNS[config.experiment.protocol]
+        datasets = registry.load_all(config.datasets | config.exclude, config.data_dir)
+        self.rows = {dataset.name: len(dataset.posts) for dataset in datasets}
+        self.characters = sum(d.posts["text"].str.len().sum() for d in datasets) / sum(self.rows.values())
+        study = Study(config, {dataset.name: _version(dataset) for dataset in datasets})
+        seeds = dict.fromkeys(config.experiment.seeds)
+        self.entries = [
+            entry for seed in seeds for target in study.targets for entry in self.design.entries(study, seed, target)
+        ]
+        _require_fit(config, [dataset for dataset in datasets if dataset.name in config.datasets])
+        self.runs = list({run.folder: run for run, _ in self.entries}.values())
+
+    def plan(self) -> tuple[str, pd.DataFrame]:
+        """A summary, and a row for each run."""
+        trainings = [run for run in self.runs if not isinstance(run, ZeroShotRun)]
+        plan = pd.DataFrame(
+            {
+                "posts to train on": [cost.training_posts(run.config, self.rows) for run in trainings],
+                "trained": [(run.folder / "metrics.json").exists() for run in trainings],
+            },
+            pd.Index([run.folder.name for run in trainings], name="run"),
+        )
+        due = [(run.config, posts) for run, (posts, done) in zip(trainings, plan.to_numpy(), strict=True) if not done]
+        configs = {config.model.encoder: config for config, _ in due}
+        paces = {encoder: cost.seconds_per_post(config, self.characters) for encoder, config in configs.items()}
+        minutes = sum(posts * paces[config.model.encoder] for config, posts in due) / 60
+        summary = f"{len(plan)} runs, {len(due)} to train: roughly {minutes:,.0f} device minutes"
+        others = len(self.runs) - len(trainings)
+        return summary + f", besides {others} zero-shot tests" * bool(others), plan
+
+    def run(self) -> Results | None:
+        """Use every GPU. None if another job is still at some run: the last job to finish gets the results."""
+        require_writable(as_path(self.config.output) / "report.html")
+        helpers = [
+            subprocess.Popen(
+                [sys.executable, "-m", __name__, json.dumps(asdict(self.config))],
+                env=os.environ | {"CUDA_VISIBLE_DEVICES": gpu},
+            )
+            for gpu in self._gpus()[1:]
+        ]
+        try:
+            elsewhere = self.work(self.runs)
+            for helper in helpers:
+                helper.wait()
+        finally:
+            for helper in helpers:
+                helper.terminate()
+        if elsewhere := self.work(elsewhere):
+            log.info("Other jobs are at the last %d runs; the last to finish writes the report.", len(elsewhere))
+            return None
+        return self._results()
+
+    def work(self, runs: list[Run]) -> list[Run]:
+        """Carry out each run that no other process has claimed, and return the others. A failure stops only its run."""
+        elsewhere = []
+        for run in runs:
+            if run.results():
+                continue
+            try:
+                with FileLock(run.folder / ".claim", blocking=False):
+                    log.info("Run %s", run.folder.name)
+                    _attempt(run)
+                    gc.collect()  # a Trainer and its module hold each other
+            except Timeout:
+                elsewhere.append(run)
+            except OSError as error:
+                raise OutputError(f"Cannot write the run folder {run.folder}: {error.strerror}.") from error
+        return elsewhere
+
+    def _gpus(self) -> list[str]:
+        count = 0 if self.config.device == "cpu" else torch.cuda.device_count()
+        return os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")[:count]
+
+    def _results(self) -> Results:
+        rows: list[dict[str, Any]] = []
+        failures = {}
+        for run, read in self.entries:
+            if not (results := run.results()):
+                error = run.folder / "error.txt"
+                failures[run.folder.name] = error.read_text(encoding="utf-8") if error.exists() else "unfinished"
+            else:
+                for model, target, figures in read(results):
+                    kept = {key: figures[key] for key in ("posts", "macro_f1", "micro_f1", "weighted_f1", "confusion")}
+                    rows.append(
+                        {
+                            "model": model,
+                            "target": target,
+                            "seed": run.config.seed,
+                            **kept,
+                            "labels": list(figures["classes"]),
+                        }
+                    )
+        if not rows:
+            raise TrainingError(f"Every run failed. The first: {next(iter(failures.values()))}")
+        scores = pd.DataFrame(rows)
+        order = {name: place for place, name in enumerate(self.config.datasets)}
+        scores = scores.sort_values("target", key=lambda targets: targets.map(order), kind="stable")
+        return Results(self.design, self.config, scores, self.design.tables(scores), failures)
+
+
+def _require_fit(config: ExperimentConfig, datasets: list[DatasetModule]) -> None:
+    models = config.experiment.models.values()
+    tested = {name for entry in models for name in entry.test or entry.train or config.datasets}
+    for dataset in datasets:
+        if dataset.parent and not models:
+            raise ConfigError(f"'{dataset.name}' refines another dataset, so it fits only the protocol 'compare'.")
+        if dataset.name in tested and not (dataset.official_test and (dataset.parent or len(dataset.task.labels) == 2)):
+            raise ConfigError(
+                f"'compare' cannot test on '{dataset.name}': only OffensEval's official test sets give every kind of "
+                "model the same posts and labels."
+            )
+
+
+def _attempt(run: Run) -> None:
+    remove(run.folder / "error.txt")
+    try:
+        run.carry_out()
+    except Interrupted:
+        raise
+    except Exception as error:  # whatever it is, the other runs go on
+        cause = str(error) if isinstance(error, MtlhateError) else f"{type(error).__name__}: {error}"
+        log.warning("The run %s failed: %s", run.folder.name, cause)
+        write_text(run.folder / "error.txt", cause)
+
+
+def _version(dataset: DatasetModule) -> str:
+    hashes = pd.util.hash_pandas_object(dataset.posts).to_numpy()
+    return hashlib.sha256(hashes.tobytes() + repr(dataset.task).encode()).hexdigest()[:10]
+
+
+if __name__ == "__main__":  # a helper on another GPU
+    helper = Experiment(load_experiment(json.loads(sys.argv[1])))
+    try:
+        helper.work(helper.runs)
+    except MtlhateError as stop:
+        sys.exit(stop.status)

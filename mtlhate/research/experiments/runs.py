@@ -1,0 +1,165 @@
+"""An experiment's runs: ordinary trainings, filed by their settings and data so that identical ones are shared."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from mtlhate.config import Config, DatasetConfig, ExperimentConfig, ModelConfig, load_experiment
+from mtlhate.config.schema import ComparedModel
+from mtlhate.data import registry
+from mtlhate.evaluation.evaluate import evaluate_dataset
+from mtlhate.files import as_path, read_json, remove, write_json
+from mtlhate.research.experiments.baseline import tfidf
+from mtlhate.research.zeroshot.questions import LEVELS
+from mtlhate.research.zeroshot.run import judge
+from mtlhate.scoring.detector import Detector
+from mtlhate.training import run as training
+from mtlhate.training.run_folder import RunFolder, essentials
+
+# Stored runs are found by a digest of their settings. These count in it only where they are set, so that run folders
+# from before they existed keep their names.
+OPTIONAL = {"most_posts", "parent", "parent_labels", "most_deviation", "least_confidence"}
+
+
+@dataclass
+class Run:
+    config: Config
+    versions: Mapping[str, str]
+    unseen: dict[str, DatasetConfig] = field(default_factory=dict)  # to score with the finished model
+    with_tfidf: bool = False
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.config.output)
+
+    def results(self) -> dict[str, Any] | None:
+        """The training's metrics, with `unseen` and `tfidf` added; None until all are there."""
+        files = [
+            self.folder / "metrics.json",
+            *map(self._unseen_file, self.unseen),
+            *[self._tfidf_file] * self.with_tfidf,
+        ]
+        if not all(file.exists() for file in files):
+            return None
+        unseen = {name: read_json(self._unseen_file(name)) for name in self.unseen}
+        return read_json(files[0]) | {
+            "unseen": unseen,
+            "tfidf": read_json(self._tfidf_file) if self.with_tfidf else None,
+        }
+
+    def carry_out(self) -> None:
+        """Each part is skipped if it is done."""
+        if not (stored := RunFolder(self.folder)).finished:
+            training.carry_out(self.config)
+            remove(stored.checkpoint)  # several times the model's size, in each of many runs
+        if missing := [name for name in self.unseen if not self._unseen_file(name).exists()]:
+            detector = Detector.load(self.folder, device=self.config.device)
+            for name in missing:
+                dataset = registry.create(name, self.unseen[name], self.config.data_dir)
+                write_json(self._unseen_file(name), evaluate_dataset(detector, dataset))
+        if self.with_tfidf and not self._tfidf_file.exists():
+            write_json(
+                self._tfidf_file, tfidf(self.config, left_out=[n for n in self.unseen if n in self.config.exclude])
+            )
+
+    def _unseen_file(self, name: str) -> Path:
+        return self.folder / "unseen" / f"{name}-{self.versions[name]}.json"
+
+    @property
+    def _tfidf_file(self) -> Path:
+        return self.folder / "tfidf.json"
+
+
+@dataclass
+class ZeroShotRun(Run):
+    """A model on the config's one dataset, without training."""
+
+    precision: str = "auto"
+
+    def results(self) -> dict[str, Any] | None:
+        return read_json(self._file) if self._file.exists() else None
+
+    def carry_out(self) -> None:
+        ((name, settings),) = self.config.datasets.items()
+        dataset = registry.create(name, settings, self.config.data_dir)
+        write_json(
+            self._file, judge(self.config.model.encoder, dataset, device=self.config.device, precision=self.precision)
+        )
+
+    @property
+    def _file(self) -> Path:
+        return self.folder / "zeroshot.json"
+
+
+@dataclass
+class Study:
+    """An experiment's config, and a digest of each of its datasets' content."""
+
+    config: ExperimentConfig
+    versions: Mapping[str, str]
+
+    @property
+    def targets(self) -> list[str]:
+        return list(dict.fromkeys(self.config.experiment.targets or self.config.datasets))
+
+    def others(self, target: str) -> list[str]:
+        return sorted(name for name in self.config.datasets if name != target)
+
+    def run(
+        self,
+        seed: int,
+        trained: Iterable[str],
+        *,
+        left_out: Sequence[str] = (),
+        unseen: Sequence[str] = (),
+        target: str = "",
+        with_tfidf: bool = False,
+        overrides: Sequence[str] = (),
+    ) -> Run:
+        """A run on some of the datasets. `left_out` and `unseen` are scored; a `target` chooses the checkpoint."""
+        base = load_experiment(asdict(self.config), overrides) if overrides else self.config
+        datasets = {name: base.datasets[name] for name in sorted(trained)}
+        chooses = target and len(datasets) > 1 and base.experiment.select_on_target
+        config = replace(
+            Config(**{part.name: getattr(base, part.name) for part in fields(Config)}),
+            seed=seed,
+            datasets=datasets,
+            exclude=base.exclude | {name: base.datasets[name] for name in left_out},
+            training=replace(base.training, select_on=[target] if chooses else []),
+            trainer=base.trainer | {"devices": 1},
+            wandb=replace(base.wandb, group=base.wandb.group or Path(base.output).name),
+        )
+        identity = [
+            _as_named(essentials(asdict(config))),
+            {name: self.versions[name] for name in datasets | config.exclude},
+        ]
+        about = "+".join(datasets) if len(datasets) < 3 else f"{len(datasets)}-datasets"
+        name = f"without-{left_out[0]}" if left_out else about
+        config.output = self._folder(f"{name}-seed{seed}", identity)
+        return Run(config, self.versions, {name: base.datasets[name] for name in [*left_out, *unseen]}, with_tfidf)
+
+    def zero_shot(self, entry: ComparedModel, target: str) -> ZeroShotRun:
+        base = self.config
+        identity = [entry.model, entry.precision, self.versions[target], *map(asdict, LEVELS.values())]
+        config = Config(
+            self._folder(f"zero-shot-{Path(entry.model).name}-{target}", identity),
+            seed=base.experiment.seeds[0],
+            data_dir=base.data_dir,
+            model=ModelConfig(entry.model),
+            datasets={target: base.datasets[target]},
+            trainer=base.trainer,
+        )
+        return ZeroShotRun(config, self.versions, precision=entry.precision)
+
+    def _folder(self, name: str, identity: Any) -> str:
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
+        return str(as_path(self.config.experiment.runs) / f"{name}-{digest}")
+
+
+def _as_named(settings: Any) -> Any:
+    if not isinstance(settings, dict):
+        return settings
+    return {key: _as_named(value) for key, value in settings.items() if value is not None or key not in OPTIONAL}

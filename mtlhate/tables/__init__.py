@@ -1,0 +1,8 @@
+"""The one table reader and the one table writer, which every command uses."""
+
+from mtlhate.tables.cells import texts
+from mtlhate.tables.header import Column
+from mtlhate.tables.reading import Table, read_columns
+from mtlhate.tables.writing import check_output, write_frame, write_table
+
+__all__ = ["Column", "Table", "check_output", "read_columns", "texts", "write_frame", "write_table"]

@@ -1,0 +1,170 @@
+import json
+import re
+
+import pandas as pd
+import pytest
+from scipy import stats
+
+from mtlhate import run_experiment
+from mtlhate.config import load_experiment
+from mtlhate.research.experiments.designs import DESIGNS
+from mtlhate.research.experiments.experiment import Experiment
+from tests.support import CHAT, DATASETS, FORUM, ROOT, Process, cli, metrics, write_config
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory, encoder):
+    """Three datasets, the third with ten posts of the first, and one store of runs for all the experiments."""
+    folder = tmp_path_factory.mktemp("lab")
+    texts = pd.concat([FORUM["post"][:10], CHAT["message"][:60].str.replace("e", "a") + " too"])
+    pd.DataFrame({"text": texts, "label": ["<b>$bad$", "fine"] * 35}).to_csv(folder / "third.csv")
+    datasets = DATASETS | {"my_third": {"path": str(folder / "third.csv"), "problematic": ["<b>$bad$"]}}
+    settings = {
+        "model": {"verdicts": ["joint", "mv", "nch"]},
+        "trainer": {"max_epochs": 1},
+        "training": {"nch_epochs": 1},
+    }
+    return write_config(folder, encoder, datasets=datasets, experiment={"runs": str(folder / "store")}, **settings)
+
+
+def experiment(lab, protocol, *overrides):
+    output = lab.parent / protocol
+    result = cli("experiment", lab, f"experiment.protocol={protocol}", f"output={output}", *overrides).ok()
+    page = (output / "report.html").read_text()
+    assert page.count('src="data:image/svg+xml') == 2
+    assert "TF-IDF" in page
+    assert not re.search(r'<b>|(src|href)="http', page)
+    return result, output
+
+
+def table(output, name):
+    return pd.read_csv(next(output.glob(f"{name}*.csv")), index_col="model")
+
+
+def test_leave_one_out_keeps_the_targets_posts_out_of_training(lab):
+    _, output = experiment(lab, "leave_one_out")
+    figures = table(output, "macro-f1")
+    assert list(figures.index) == ["joint", "mv", "nch", "TF-IDF"]
+    assert list(figures) == ["forum", "chat", "my_third", "mean"]
+    fold = next((lab.parent / "store").glob("without-forum-*"))
+    assert not (fold / "last.ckpt").exists()
+    again = run_experiment(lab, f"output={output}").tables["Macro-F1 on the left-out dataset"]
+    assert again.to_numpy() == pytest.approx(figures.to_numpy(), abs=1e-4)
+    data = metrics(fold)["data"]["my_third"]
+    assert 5 <= data["dropped"]["also in forum"] <= 10
+    direct = cli(
+        "evaluate",
+        fold,
+        DATASETS["forum"]["path"],
+        "--text-column=post",
+        "--problematic=hate",
+        "--verdict=nch",
+        "--json",
+    ).json()
+    assert (direct["posts"], direct["left_out"]) == (150, {})
+    assert figures.loc["nch", "forum"] == pytest.approx(direct["macro_f1"], abs=1e-4)
+    assert r"my\_third" in next(output.glob("macro-f1*.tex")).read_text()
+    assert "3 runs, 0 to train" in cli("experiment", lab, "--plan").ok().out
+
+
+def test_transfer_fills_all_but_the_diagonal(lab):
+    _, output = experiment(lab, "transfer")
+    matrix = table(output, "macro-f1")
+    assert {(row, column) for row in matrix.index for column in matrix if pd.isna(matrix.loc[row, column])} == {
+        (f"from {name}", name) for name in ("forum", "chat", "my_third")
+    }
+
+
+def test_targeted_gives_welchs_test_only_with_several_seeds(lab):
+    _, output = experiment(lab, "targeted", "experiment.targets=[chat]", "experiment.seeds=[0,1,2]")
+    scores = pd.read_csv(output / "scores.csv").groupby("model")["macro_f1"]
+    p = stats.ttest_ind(scores.get_group("multi-task"), scores.get_group("single"), equal_var=False).pvalue
+    assert table(output, "*welch").loc["p", "chat"] == pytest.approx(p, abs=2e-3)
+    assert list(table(output, "weighted").index) == ["single", "TF-IDF", "multi-task"]
+    experiment(lab, "targeted", "experiment.targets=[chat]")
+    assert not list(output.glob("*welch*"))
+
+
+def test_scaling_shares_its_ends_with_the_targeted_experiment(lab):
+    options = ["experiment.targets=[chat]", "experiment.seeds=[0,1]"]
+    targeted = table(experiment(lab, "targeted", *options)[1], "macro-f1")["chat"]
+    result, output = experiment(lab, "scaling", *options)
+    assert "6 runs, 2 to train" in result.out
+    assert table(output, "macro-f1")["chat"].iloc[[0, -1]].tolist() == targeted[["single", "multi-task"]].tolist()
+    assert len(table(output, "half-width")) == 4
+
+
+def test_a_failed_run_is_reported_and_the_rest_is_kept(lab, tmp_path):
+    CHAT.groupby("verdict").head(2).to_csv(tmp_path / "few.csv")
+    options = [f"output={tmp_path}", f"datasets.chat.path={tmp_path}/few.csv", f"experiment.runs={tmp_path}/store"]
+    result = cli("experiment", lab, *options)
+    assert result.status == 1
+    assert re.search("Error: The run without-forum.* too rare", result.err)
+    assert list(table(tmp_path, "macro-f1")) == ["chat", "mean"]
+    assert "These runs failed" in (tmp_path / "report.html").read_text()
+
+
+def test_jobs_started_together_share_the_runs(lab, tmp_path):
+    options = [f"output={tmp_path}", f"experiment.runs={tmp_path}/store"]
+    logs = [job.wait().ok().err for job in [Process(tmp_path, "experiment", lab, *options) for _ in range(2)]]
+    assert "".join(logs).count("Training,") == 3
+    assert table(tmp_path, "macro-f1").notna().all(axis=None)
+    assert all(json.loads(file.read_text())["posts"] for file in tmp_path.glob("store/*/unseen/*"))
+
+
+def test_a_second_gpu_gets_a_process_that_takes_runs(lab, tmp_path, monkeypatch):
+    """Two GPUs are pretended, and this process takes no run, so the other one must do them all."""
+    monkeypatch.setattr(Experiment, "_gpus", lambda _: ["0", "1"])
+    monkeypatch.setattr(Experiment, "work", lambda *_: [])
+    options = [f"output={tmp_path}", f"experiment.runs={tmp_path}/store", "experiment.targets=[chat]"]
+    cli("experiment", lab, *options).ok()
+    assert table(tmp_path, "macro-f1")["chat"].notna().sum() == 4
+
+
+def test_zero_shot_and_fine_tuned_models_in_one_table(lab, encoder, tmp_path):
+    (olid := tmp_path / "olid").mkdir()
+    posts = pd.DataFrame(
+        {"tweet": CHAT["message"], "subtask_a": CHAT["verdict"].ne("neutral").map({True: "OFF", False: "NOT"})}
+    )
+    posts["subtask_b"] = CHAT["verdict"].map({"neutral": "NULL", "abuse": "UNT", "hate": "TIN"})
+    posts[30:].to_csv(olid / "olid-training-v1.0.tsv", sep="\t")
+    for level in "ab":
+        test = posts[:30].query(f"subtask_{level} != 'NULL'")
+        test["tweet"].to_csv(olid / f"testset-level{level}.tsv", sep="\t", index_label="id")
+        test[f"subtask_{level}"].to_csv(olid / f"labels-level{level}.csv", header=False)
+    tuned = f"{{model: {encoder}, train: [olid_a, olid_b], overrides: [training.most_posts=50]}}"
+    options = ["datasets={olid_a: {}, olid_b: {}}", f"data_dir={tmp_path}"]
+    models = f"experiment.models={{mine: {tuned}, plain: {{model: {encoder}, test: [olid_b]}}}}"
+    output = experiment(lab, "compare", models, *options)[1]
+    figures = table(output, "offenseval-2019")
+    assert figures["English B"].dropna().index.tolist() == [
+        "mine, fine-tuned",
+        "plain, label embedding",
+        "TF-IDF",
+        "published: the winner",
+    ]
+    assert pd.read_csv(output / "scores.csv").groupby("target")["posts"].nunique().tolist() == [1, 1]
+    direct = cli("zeroshot", encoder, "olid_b", "--data-dir", tmp_path, "--json").json()
+    assert figures.loc["plain, label embedding", "English B"] == pytest.approx(direct["macro_f1"], abs=1e-4)
+    (run,) = (lab.parent / "store").glob("olid_a+olid_b-*")
+    assert metrics(run)["data"]["olid_a"]["splits"]["train"] in (50, 51)
+    others = models.replace("test: [olid_b]", "test: [chat]")
+    assert "official test sets" in cli("experiment", lab, "experiment.protocol=compare", others, *options).error()
+
+
+def test_published_rows_stand_beside_ours():
+    row = {"seed": 0, "macro_f1": 0.5, "micro_f1": 0.6, "weighted_f1": 0.7, "labels": ["none", "racism", "sexism"]}
+    row["confusion"] = [[4, 1, 0], [0, 1, 2], [1, 0, 1]]
+    scores = pd.DataFrame([row | {"model": model, "target": "waseem"} for model in ("single", "multi-task")])
+    related = DESIGNS["targeted"].tables(scores)["Against related work"]
+    assert related.loc["Mozafari et al. (2019): waseem, weighted F1"].tolist() == [0.88, 0.83, 0.7]
+    assert related.loc["Arango et al. (2019), Bi-LSTM: waseem, binary micro F1", "ours"] == 0.8
+    tables = DESIGNS["compare"].tables(pd.DataFrame([row | {"model": "mine", "target": "offenseval2020_da"}]))
+    assert {title: table.to_dict() for title, table in tables.items()} == {
+        "OffensEval 2020": {"Danish": {"mine": 0.5, "published: the winner": 0.8119}}
+    }
+
+
+def test_the_published_configs_load():
+    for path in set((ROOT / "experiments").glob("*.yaml")) - {ROOT / "experiments" / "sweep.yaml"}:
+        assert load_experiment(path).output == f"runs/{path.stem}"
