@@ -3,7 +3,7 @@ import pytest
 
 from mtlhate.config import DatasetConfig
 from mtlhate.corpora.stormfront import ARCHIVE
-from mtlhate.data import registry, survey
+from mtlhate.data import catalog, registry
 from tests.support import CHAT, CORPORA, cli, needs_corpora
 
 PUBLISHED = {
@@ -50,7 +50,7 @@ def test_the_counts_are_the_publishers():
 @needs_corpora
 @pytest.mark.parametrize(("name", "test"), [("hateval", 3000), ("hasoc2019", 1153), ("stormfront", 478)])
 def test_a_publishers_own_test_split(name, test):
-    report = survey.check([registry.create(name, DatasetConfig(split="publisher"), CORPORA)])
+    report = catalog.check([registry.create(name, DatasetConfig(split="publisher"), CORPORA)])
     assert report[name]["splits"]["test"] == test
 
 
@@ -60,7 +60,7 @@ def test_a_publishers_own_test_split(name, test):
 )
 def test_a_corpus_splits_by_its_groups(name, group):
     dataset = registry.create(name, DatasetConfig(group=group), CORPORA)
-    survey.check([dataset])
+    catalog.check([dataset])
     used = dataset.posts[dataset.posts["dropped"] == ""]
     assert used["split"].groupby(dataset.read()[group]).nunique().max() == 1
 
@@ -89,7 +89,7 @@ def test_pubfigs_l_reads_aggregated_labels(tmp_path):
     )
     table.to_csv(tmp_path / "pubfigs_l" / "pubfigs_l.csv", index=False)
     dataset = registry.create("pubfigs_l", DatasetConfig(group="author"), tmp_path)
-    assert survey.check([dataset])["pubfigs_l"]["labels"] == {"abuse": 45, "hate": 40, "neutral": 70}
+    assert catalog.check([dataset])["pubfigs_l"]["labels"] == {"abuse": 45, "hate": 40, "neutral": 70}
     assert dataset.task.problematic == ["abuse", "hate"]
 
 

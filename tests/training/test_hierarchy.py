@@ -4,7 +4,7 @@ import pytest
 
 from mtlhate import Detector
 from mtlhate.config import DatasetConfig, load_config
-from mtlhate.data import registry, splits, survey
+from mtlhate.data import catalog, registry, splits
 from mtlhate.training.assembly import build
 from tests.support import CHAT, FORUM, cli, metrics, write_config
 
@@ -50,7 +50,7 @@ def test_a_rare_class_at_the_lowest_level_splits_with_any_seed(tmp_path):
     )
     for seed in range(8):
         datasets = [registry.create(name, DatasetConfig(**entry), tmp_path) for name, entry in levels.items()]
-        assert sum(survey.check(datasets, seed=seed)["c"]["splits"].values()) == 40
+        assert sum(catalog.check(datasets, seed=seed)["c"]["splits"].values()) == 40
 
 
 def test_heads_give_a_consistent_path(tree):
