@@ -21,7 +21,9 @@ CONTENT = FORUM.assign(tweet=FORUM["post"], **{"class": [0, 1, 2] * 50}).to_csv(
 class Publisher(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests += 1
-        self.send_response(404 if self.path == "/gone" else 200)
+        if self.path.startswith("/at-first/"):
+            self.path = self.path.removeprefix("/at-first") if self.server.requests < 3 else "/whole"
+        self.send_response({"/gone": 404, "/busy": 503}.get(self.path, 200))
         self.send_header("Content-Length", str(len(CONTENT)))
         self.end_headers()
         self.wfile.write({"/cut": CONTENT[:100], "/altered": CONTENT.upper()}.get(self.path, CONTENT))
@@ -33,6 +35,7 @@ class Publisher(BaseHTTPRequestHandler):
 @pytest.fixture
 def publisher(monkeypatch):
     """Davidson's file, from a server of our own."""
+    monkeypatch.setattr("mtlhate.data.downloads.RETRY_SECONDS", (0, 0))
     with HTTPServer(("127.0.0.1", 0), Publisher) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -57,12 +60,21 @@ def test_a_corpus_is_fetched_once_and_then_reads(publisher, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("path", "cause"), [("gone", "status 404"), ("cut", "Cannot download"), ("altered", "checksum")]
+    ("path", "cause", "tries"),
+    [("gone", "status 404", 1), ("busy", "status 503", 3), ("cut", "Cannot download", 3), ("altered", "checksum", 1)],
 )
-def test_a_failed_download_leaves_no_file(publisher, tmp_path, path, cause):
-    publisher(path)
+def test_a_failed_download_leaves_no_file(publisher, tmp_path, path, cause, tries):
+    server = publisher(path)
     assert cause in cli("datasets", "fetch", "davidson", "--data-dir", tmp_path).error()
     assert not list(tmp_path.glob("davidson/*"))
+    assert server.requests == tries
+
+
+@pytest.mark.parametrize("fault", ["busy", "cut"])
+def test_a_download_is_tried_again_after_a_passing_fault(publisher, tmp_path, fault):
+    publisher(f"at-first/{fault}")
+    assert "Trying again" in cli("datasets", "fetch", "davidson", "--data-dir", tmp_path).ok().err
+    assert (tmp_path / "davidson" / "labeled_data.csv").read_bytes() == CONTENT
 
 
 def test_a_users_own_copy_is_not_replaced(publisher, tmp_path):
