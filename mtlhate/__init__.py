@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from mtlhate.evaluation.evaluate import evaluate as evaluate
     from mtlhate.research.analysis.report import analyze as analyze
     from mtlhate.research.annotation.aggregation import aggregate as aggregate
+    from mtlhate.research.annotation.export import export_tasks as export_tasks
     from mtlhate.research.annotation.report import write_votes_report as write_votes_report
     from mtlhate.research.annotation.selection import select as select
-    from mtlhate.research.annotation.tasks import export_tasks as export_tasks
     from mtlhate.research.annotation.workers import review_workers as review_workers
     from mtlhate.research.experiments.report import run_experiment as run_experiment
     from mtlhate.research.zeroshot.run import zero_shot as zero_shot
@@ -37,7 +37,7 @@ _HOMES = {
     "check_datasets": "data.catalog",
     "evaluate": "evaluation.evaluate",
     "export": "scoring.export",
-    "export_tasks": "research.annotation.tasks",
+    "export_tasks": "research.annotation.export",
     "fetch_datasets": "data.catalog",
     "list_datasets": "data.catalog",
     "read_columns": "tables",

@@ -1,7 +1,7 @@
-"""mtlhate annotate ..."""
+"""The commands under `mtlhate annotate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -15,7 +15,7 @@ app = Typer(no_args_is_help=True, help="Have a crowd label posts: select, export
 
 Output = Annotated[Path, Option("--output", "-o", help="The table to write. Further files are named after it.")]
 VoteFiles = Annotated[
-    list[Path], Argument(metavar="FILE...", help="item,worker,label; or MTurk's or Label Studio's results.")
+    list[Path], Argument(metavar="FILE...", help="item,worker,label; or Turkle's or Label Studio's results.")
 ]
 Labels = Annotated[str | None, Option(help="From mildest to worst, or a YAML file. Default: neutral,abuse,hate.")]
 Posts = Annotated[Path | None, Option(help="The file that 'select' wrote, for the items' texts and authors.")]
@@ -38,7 +38,7 @@ def select(
     """Choose all flagged posts, and as many harmless ones for each author."""
     from mtlhate import select
 
-    facts = select(
+    summary = select(
         file,
         output,
         model=model,
@@ -50,7 +50,7 @@ def select(
         encoding=encoding,
         quoted=quoted,
     )
-    (print_json if as_json else print_facts)(facts)
+    _print_summary(summary, as_json)
 
 
 @app.command()
@@ -58,17 +58,17 @@ def export(
     file: Annotated[Path, Argument(metavar="FILE", help="The posts to label.")],
     output: Output,
     labels: Labels = None,
-    per_task: Annotated[int, Option(min=1, max=100, help="Posts in one MTurk task.")] = 10,
+    per_task: Annotated[int, Option(min=1, max=100, help="Posts in one Turkle task.")] = 10,
     seed: options.Seed = 0,
     text_column: options.TextColumn = None,
     as_json: options.AsJson = False,
     encoding: options.Encoding = "utf-8",
     quoted: options.Quoted = True,
 ) -> None:
-    """Write tasks for Mechanical Turk and for Label Studio."""
+    """Write tasks for Turkle and for Label Studio."""
     from mtlhate import export_tasks
 
-    facts = export_tasks(
+    summary = export_tasks(
         file,
         output,
         labels=labels,
@@ -78,7 +78,7 @@ def export(
         encoding=encoding,
         quoted=quoted,
     )
-    (print_json if as_json else print_facts)(facts)
+    _print_summary(summary, as_json)
 
 
 @app.command()
@@ -94,8 +94,8 @@ def workers(
     """Measure each worker, propose a blocklist, and list the items to redo."""
     from mtlhate import review_workers
 
-    facts = review_workers(files, output, labels=labels, posts=posts, text_column=text_column, encoding=encoding)
-    (print_json if as_json else print_facts)(facts)
+    summary = review_workers(files, output, labels=labels, posts=posts, text_column=text_column, encoding=encoding)
+    _print_summary(summary, as_json)
 
 
 @app.command()
@@ -109,20 +109,20 @@ def aggregate(
     ] = None,
     posts: Posts = None,
     gold: Annotated[Path | None, Option(help="item,label: known labels, to compare the strategies on.")] = None,
-    report: Annotated[Path | None, Option(help="Also write the figures and their plots as an HTML page.")] = None,
+    report: Annotated[Path | None, Option(help="Also write the metrics and their plots as an HTML page.")] = None,
     text_column: options.TextColumn = None,
     author_column: options.AuthorColumn = None,
     as_json: options.AsJson = False,
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Turn votes into one label an item."""
-    from mtlhate.research.annotation.aggregation import aggregate, tables
+    from mtlhate.research.annotation.aggregation import aggregate, metric_tables
 
-    if report and report.suffix.lower() != ".html":
-        raise OutputError(f"The report's name must end in .html: {report}")
     if report:
+        if report.suffix.lower() != ".html":
+            raise OutputError(f"The report's name must end in .html: {report}")
         require_writable(report)
-    figures = aggregate(
+    metrics = aggregate(
         files,
         output,
         strategy=strategy,
@@ -137,11 +137,18 @@ def aggregate(
     if report:
         from mtlhate import write_votes_report
 
-        write_votes_report(figures, report)
+        write_votes_report(metrics, report)
         log.info("The report is %s", report)
     if as_json:
-        print_json(figures)
+        print_json(metrics)
         return
-    for title, table in tables(figures).items():
+    for title, table in metric_tables(metrics).items():
         print_frame(title, table)
-    print_facts({key: figures[key] for key in ("labels", "left_out", "files")})
+    print_facts({key: metrics[key] for key in ("labels", "left_out", "files")})
+
+
+def _print_summary(summary: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(summary)
+    else:
+        print_facts(summary)

@@ -1,4 +1,4 @@
-"""One label an item, from the workers' votes."""
+"""One label for each item, from the workers' votes."""
 
 from pathlib import Path
 from typing import Any
@@ -7,14 +7,25 @@ import numpy as np
 import pandas as pd
 
 from mtlhate.console import log
-from mtlhate.data import labels as label_names
+from mtlhate.data.labels import listing, yes_or_no
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.extras import lacking
-from mtlhate.research.annotation.agreement import STRATEGIES, decide, summary
-from mtlhate.research.annotation.items import identifiers, read_items, require_unique, with_siblings
+from mtlhate.research.annotation.agreement import STRATEGIES, agreement_metrics, item_agreement, majority_labels
+from mtlhate.research.annotation.items import normalize_ids, read_items, require_unique
+from mtlhate.research.annotation.outputs import output_paths
 from mtlhate.research.annotation.scheme import load_scheme
-from mtlhate.research.annotation.votes import Files, Votes, as_paths, label_numbers, read_votes
+from mtlhate.research.annotation.votes import NO_LABEL, Files, Votes, as_paths, label_indices, read_votes
 from mtlhate.tables import Table, read_columns, write_frame
+
+AGREEMENT_HEADINGS = {
+    "items": "items",
+    "votes": "votes",
+    "items_with_one_vote": "items with one vote",
+    "agreement": "agreement",
+    "binary_agreement": "binary agreement",
+    "alpha": "Krippendorff's alpha",
+}
+STRATEGY_HEADINGS = {"macro_f1": "macro-F1", "binary_macro_f1": "binary macro-F1"}
 
 
 def aggregate(
@@ -30,81 +41,140 @@ def aggregate(
     author_column: str | None = None,
     encoding: str = "utf-8",
 ) -> dict[str, Any]:
-    """Write `item`, `label` and the votes, with the text and author from `posts`, and return the agreement."""
-    if (strategy := strategy.upper()) not in STRATEGIES:
-        raise ConfigError(f"There is no strategy '{strategy}'. Choose from: {', '.join(STRATEGIES)}.")
-    (path,) = with_siblings(output, "pubfigs_l.csv", [], [*as_paths(files), blocklist, posts, gold])
-    votes = read_votes(files, scheme := load_scheme(labels), encoding)
-    counts = votes.counts(_blocked(Path(blocklist), votes, encoding) if blocklist else None)
-    if not (voted := counts.any(1)).any():
-        raise DataError(f"{blocklist} blocks every worker.")
-    if not voted.all():
-        log.warning("%d items had only blocked workers, and get no label.", (~voted).sum())
-    if remedy := lacking("annotation"):
-        log.warning("Alpha is left out. %s", remedy)
+    """Write each item's majority label with its votes, and measure how far the workers agree.
 
-    chosen, totals = decide(counts, scheme.flags, strategy), counts.sum(1)
-    table = pd.DataFrame({"item": votes.items["item"], "label": np.array(scheme.names)[chosen], "votes": totals})
-    table["agreement"] = (counts[np.arange(len(counts)), chosen] / np.maximum(totals, 1)).round(4)
-    table[[f"votes_{name}" for name in scheme.names]] = counts
-    known = read_items(Path(posts), text_column, author_column, encoding=encoding) if posts else votes.items
-    if (strangers := table["item"][~table["item"].isin(known["item"])]).size:
-        raise DataError(f"{posts} lacks {len(strangers)} of the items voted on, such as {strangers.iloc[0][:40]!r}.")
-    figures = {
+    Args:
+        files: One or more files of votes: Turkle's results, a Label Studio export, or `item,worker,label`.
+        output: The table to write, or a folder for it.
+        strategy: How ties are broken: HH, HL, LH, LL, NMV-H or NMV-L.
+        labels: The labels from the mildest to the worst, such as "fine,rude", or a YAML file.
+        blocklist: The table that `review_workers` wrote, or one whose column `worker` lists those to leave out.
+        posts: The file that `select` wrote, whose texts and authors are added to the output.
+        gold: A table of `item` and `label`, on which the strategies are compared.
+        text_column: The column of `posts` with the texts, if it has no usual name.
+        author_column: The column of `posts` with the authors, if it has no usual name.
+        encoding: The files' text encoding.
+
+    Returns:
+        The number of items with each of the `labels`, the agreement `before` and `after` the blocklist, the
+        comparison of `strategies`, the votes `left_out`, and the `files` written.
+
+    Example:
+        >>> metrics = aggregate("results.csv", "labelled.csv", posts="selected.csv", blocklist="workers.csv")
+        >>> metrics["after"]["alpha"]
+    """
+    strategy = strategy.upper()
+    if strategy not in STRATEGIES:
+        raise ConfigError(f"There is no strategy '{strategy}'. Choose from: {', '.join(STRATEGIES)}.")
+    (path,) = output_paths(output, "pubfigs_l.csv", [], [*as_paths(files), blocklist, posts, gold])
+    scheme = load_scheme(labels)
+    votes = read_votes(files, scheme, encoding)
+    blocked = _read_blocklist(Path(blocklist), votes, encoding) if blocklist else None
+    counts = votes.counts(without=blocked)
+    if not counts.any():
+        raise DataError(f"{blocklist} blocks every worker.")
+    _warn_of_gaps(counts)
+
+    items = votes.items
+    if posts:
+        items = read_items(Path(posts), text_column, author_column, encoding=encoding)
+        _require_all_items(votes, items, posts)
+    labelled = _label_items(votes, counts, strategy)
+    metrics = {
         "strategy": strategy,
-        "labels": table["label"][voted].value_counts().reindex(scheme.names, fill_value=0).to_dict(),
-        "before": summary(votes.counts(), scheme, strategy),
-        "after": summary(counts, scheme, strategy) if blocklist else None,
-        "strategies": _against_gold(Path(gold), votes, counts, encoding) if gold else None,
+        "labels": labelled["label"].value_counts().reindex(scheme.names, fill_value=0).to_dict(),
+        "before": agreement_metrics(votes.counts(), scheme, strategy),
+        "after": agreement_metrics(counts, scheme, strategy) if blocklist else None,
+        "strategies": _compare_strategies(Path(gold), votes, counts, encoding) if gold else None,
         "left_out": votes.left_out,
         "files": [str(path)],
     }
-    write_frame(path, table[voted].merge(known, on="item"))
-    return figures
+    write_frame(path, labelled.merge(items, on="item"))
+    return metrics
 
 
-def tables(figures: dict[str, Any]) -> dict[str, pd.DataFrame]:
-    """What `aggregate` returns, for people to read."""
-    keys = {"agreement": "agreement", "binary_agreement": "binary agreement", "alpha": "Krippendorff's alpha"}
-    stages = {"all workers": figures["before"], "after the blocklist": figures["after"]}
-    agreement = pd.DataFrame.from_dict({name: part for name, part in stages.items() if part}, orient="index")
-    shown = {"Agreement with the chosen label": agreement[["items", "votes", *keys]].rename(columns=keys)}
-    if figures["strategies"]:
-        compared = pd.DataFrame.from_dict(figures["strategies"], orient="index")
-        shown["Strategies against the gold labels"] = compared.set_axis(
-            ["items", "macro-F1", "binary macro-F1"], axis=1
-        )
-    return shown
+def metric_tables(metrics: dict[str, Any]) -> dict[str, pd.DataFrame]:
+    """Arrange what `aggregate` returns as tables for people to read, each under its title."""
+    stages = {"all workers": metrics["before"]}
+    if metrics["after"]:
+        stages["after the blocklist"] = metrics["after"]
+    agreement = pd.DataFrame.from_dict(stages, orient="index")[list(AGREEMENT_HEADINGS)]
+    tables = {"Agreement with the chosen label": agreement.rename(columns=AGREEMENT_HEADINGS)}
+    if metrics["strategies"]:
+        strategies = pd.DataFrame.from_dict(metrics["strategies"], orient="index")
+        tables["Strategies against the gold labels"] = strategies.rename(columns=STRATEGY_HEADINGS)
+    return tables
 
 
-def _blocked(path: Path, votes: Votes, encoding: str) -> np.ndarray:
-    """Every `worker` in the table, or with a column `blocked`, those that it marks."""
+def _label_items(votes: Votes, counts: np.ndarray, strategy: str) -> pd.DataFrame:
+    """Return a row for each item that has a vote in `counts`."""
+    names = votes.scheme.names
+    chosen = majority_labels(counts, votes.scheme.is_problematic, strategy)
+    table = pd.DataFrame(
+        {
+            "item": votes.items["item"],
+            "label": np.array(names)[chosen],
+            "votes": counts.sum(axis=1),
+            "agreement": item_agreement(counts, chosen).round(4),
+        }
+    )
+    table[[f"votes_{name}" for name in names]] = counts
+    return table[table["votes"] > 0]
+
+
+def _warn_of_gaps(counts: np.ndarray) -> None:
+    totals = counts.sum(axis=1)
+    if without_votes := np.count_nonzero(totals == 0):
+        log.warning("%d items had only blocked workers, and get no label.", without_votes)
+    if with_one_vote := np.count_nonzero(totals == 1):
+        log.warning("%d of %d items have only one vote, and so no agreement.", with_one_vote, len(totals))
+    if remedy := lacking("annotation"):
+        log.warning("Alpha is left out. %s", remedy)
+
+
+def _require_all_items(votes: Votes, items: pd.DataFrame, path: str | Path) -> None:
+    voted_on = votes.items["item"]
+    missing = voted_on[~voted_on.isin(items["item"])]
+    if len(missing):
+        raise DataError(f"{path} lacks {len(missing)} of the items voted on, such as {missing.iloc[0][:40]!r}.")
+
+
+def _read_blocklist(path: Path, votes: Votes, encoding: str) -> np.ndarray:
+    """Return a mask over the workers: all that the table lists, or with a column `blocked`, those that it marks."""
     table = Table(path, [("worker", "WorkerId")], encoding=encoding)
     listed = table.read({"worker": table.names[0]} | table.present({"blocked": "blocked"}))
     if "blocked" in listed:
-        listed = listed[label_names.yes_or_no(listed["blocked"], f"{path}, column 'blocked'")]
-    names = identifiers(listed["worker"])
-    if (absent := names[~names.isin(votes.workers)]).size:
-        log.warning("%d workers of the blocklist gave no vote: %s", len(absent), label_names.listing(absent.tolist()))
+        listed = listed[yes_or_no(listed["blocked"], f"{path}, column 'blocked'")]
+    names = normalize_ids(listed["worker"])
+    absent = names[~names.isin(votes.workers)].tolist()
+    if absent:
+        log.warning("%d workers of the blocklist gave no vote: %s", len(absent), listing(absent))
     return votes.workers.isin(names)
 
 
-def _against_gold(path: Path, votes: Votes, counts: np.ndarray, encoding: str) -> dict[str, dict[str, float]]:
-    """Table 3 of the paper."""
+def _compare_strategies(path: Path, votes: Votes, counts: np.ndarray, encoding: str) -> dict[str, dict[str, float]]:
+    """Compute table 3 of the paper: each strategy's macro-F1 against the gold labels."""
     from mtlhate.tasks.metrics import confusion_matrix, macro_f1
 
-    gold, flags = read_columns(path, {"item": "item", "label": "label"}, encoding=encoding), votes.scheme.flags
-    require_unique(items := identifiers(gold["item"]), path)
-    truth = label_numbers(gold["label"], votes.scheme, lambda row: f"{path}, row {row + 1}")
-    places = pd.Index(votes.items["item"]).get_indexer(items)
-    if not (usable := (places >= 0) & (truth >= 0) & counts[places].any(1)).any():
+    gold = read_columns(path, {"item": "item", "label": "label"}, encoding=encoding)
+    gold_items = normalize_ids(gold["item"])
+    require_unique(gold_items, path)
+    targets = label_indices(gold["label"], votes.scheme, lambda row: f"{path}, row {row + 1}")
+    gold_counts = pd.DataFrame(counts, votes.items["item"]).reindex(gold_items, fill_value=0).to_numpy()
+    usable = (targets != NO_LABEL) & gold_counts.any(axis=1)
+    if not usable.any():
         raise DataError(f"No item of {path} has a vote.")
-    truth, compared = truth[usable], {}
+    targets = targets[usable]
+
+    is_problematic = votes.scheme.is_problematic
+    comparison = {}
     for strategy in STRATEGIES:
-        chosen = decide(counts[places[usable]], flags, strategy)
-        compared[strategy] = {
-            "items": len(truth),
-            "macro_f1": float(macro_f1(confusion_matrix(truth, chosen, len(flags)))),
-            "binary_macro_f1": float(macro_f1(confusion_matrix(flags[truth], flags[chosen], 2))),
+        chosen = majority_labels(gold_counts[usable], is_problematic, strategy)
+        by_label = confusion_matrix(targets, chosen, len(is_problematic))
+        by_side = confusion_matrix(is_problematic[targets], is_problematic[chosen], 2)
+        comparison[strategy] = {
+            "items": len(targets),
+            "macro_f1": float(macro_f1(by_label)),
+            "binary_macro_f1": float(macro_f1(by_side)),
         }
-    return compared
+    return comparison

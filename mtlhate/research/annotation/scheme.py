@@ -24,28 +24,40 @@ EXAMPLES = {
 
 @dataclass
 class Scheme:
-    labels: dict[str, str] = field(default_factory=dict)  # with their definitions, from the mildest to the worst
-    harmless: int = 1  # how many of the first are harmless
+    """A labelling scheme, with the fields of its YAML file.
+
+    Attributes:
+        labels: Each label with its definition, from the mildest to the worst.
+        harmless: How many of the first labels are harmless.
+        examples: An example post for any of the labels.
+    """
+
+    labels: dict[str, str] = field(default_factory=dict)
+    harmless: int = 1
     examples: dict[str, str] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
+        """The labels' names, from the mildest to the worst."""
         return list(self.labels)
 
     @property
-    def flags(self) -> np.ndarray:
+    def is_problematic(self) -> np.ndarray:
+        """This mask over the labels is true for the problematic ones."""
         return np.arange(len(self.labels)) >= self.harmless
 
 
-def load_scheme(given: str | Path | None) -> Scheme:
-    """The paper's three labels, a list such as "fine,rude", or a YAML file."""
-    if given is None:
+def load_scheme(source: str | Path | None) -> Scheme:
+    """Build a scheme from a list such as "fine,rude" or from a YAML file. The default has the paper's three labels."""
+    if source is None:
         return Scheme(DEFINITIONS, examples=EXAMPLES)
-    if Path(given).suffix.lower() in (".yaml", ".yml"):
-        scheme = load_section(Scheme, Path(given))
+    if Path(source).suffix.lower() in (".yaml", ".yml"):
+        scheme = load_section(Scheme, Path(source))
     else:
-        scheme = Scheme({name.strip(): DEFINITIONS.get(name.strip(), "") for name in str(given).split(",")})
-    distinct = set(map(labels.fold, scheme.labels)) - {""}
-    if len(distinct) < len(scheme.labels) or not 0 < scheme.harmless < len(distinct):
-        raise ConfigError(f"--labels needs distinct labels, harmless ones first and then problematic ones: {given}")
+        names = [name.strip() for name in str(source).split(",")]
+        scheme = Scheme({name: DEFINITIONS.get(name, "") for name in names})
+    distinct = {labels.fold(name) for name in scheme.labels} - {""}
+    has_both_sides = 0 < scheme.harmless < len(distinct)
+    if len(distinct) < len(scheme.labels) or not has_both_sides:
+        raise ConfigError(f"--labels needs distinct labels, harmless ones first and then problematic ones: {source}")
     return scheme

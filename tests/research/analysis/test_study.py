@@ -10,7 +10,7 @@ import pytest
 
 import mtlhate
 from mtlhate import Detector
-from tests.research.annotation.crowd import mturk_results
+from tests.research.annotation.crowd import turkle_results
 from tests.support import CHAT, cli, commands, metrics, write_examples
 
 AUTHORS = ["Quillmaster", "<b>Ombran_Herald", "=Zorblin_Daily"]
@@ -38,7 +38,7 @@ def test_from_raw_posts_to_the_report(tmp_path, monkeypatch, run, encoder):
     quick = [f"model.encoder={encoder}", "wandb.mode=disabled", "training.learning_rate=3e-3", "trainer.max_epochs=30"]
     for command in commands("study.md"):
         if command[:2] == ["annotate", "workers"]:
-            mturk_results("batch.csv", lambda item: posts["verdict"][int(item) - 1], tmp_path / "results.csv")
+            turkle_results("batch.csv", lambda item: posts["verdict"][int(item) - 1], tmp_path / "results.csv")
         cli(*command, *quick * (command[0] == "train")).ok()
 
     assert set(pd.read_csv("workers.csv").query("blocked")["worker"]) == {"random", "alternating", "constant"}

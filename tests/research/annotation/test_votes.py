@@ -35,13 +35,13 @@ def aggregate(votes, *options):
 def test_the_six_strategies_and_their_comparison(tmp_path):
     votes, gold = write_votes(tmp_path / "votes.csv", TIES), ["abuse", "hate", "abuse", "neutral", "neutral"]
     pd.DataFrame({"label": gold}).to_csv(tmp_path / "gold.csv", index_label="item")
-    figures, default, _ = aggregate(votes, "--gold", tmp_path / "gold.csv", "--report", tmp_path / "page.html")
+    metrics, default, _ = aggregate(votes, "--gold", tmp_path / "gold.csv", "--report", tmp_path / "page.html")
     assert default["label"].tolist() == [labels[1] for labels in TIES.values()]
     for strategy, expected in zip(STRATEGIES, zip(*TIES.values(), strict=True), strict=True):
         assert tuple(aggregate(votes, "--strategy", strategy.lower())[1]["label"]) == expected
-        assert figures["strategies"][strategy]["macro_f1"] == pytest.approx(f1_score(gold, expected, average="macro"))
-    assert figures["before"]["agreement"] == pytest.approx((2 + 3 + 3 + 4 + 5) / 40)
-    assert figures["before"]["binary_agreement"] == pytest.approx((4 + 5 + 6 + 4 + 5) / 40)
+        assert metrics["strategies"][strategy]["macro_f1"] == pytest.approx(f1_score(gold, expected, average="macro"))
+    assert metrics["before"]["agreement"] == pytest.approx((2 + 3 + 3 + 4 + 5) / 40)
+    assert metrics["before"]["binary_agreement"] == pytest.approx((4 + 5 + 6 + 4 + 5) / 40)
     assert "NMV-L" in (tmp_path / "page.html").read_text()
 
 
@@ -67,8 +67,8 @@ def test_an_unknown_label_and_a_second_vote_are_named(tmp_path):
     (votes := tmp_path / "votes.csv").write_text(
         "Item;Worker;Label\n7;ann;Neutral \n7.0; ann;hate\n７;ann;hate\n7;bo;\n"
     )
-    figures, table, err = aggregate(votes)
-    assert (table["label"].tolist(), figures["left_out"]) == (["neutral"], {"no answer": 1, "second vote": 2})
+    metrics, table, err = aggregate(votes)
+    assert (table["label"].tolist(), metrics["left_out"]) == (["neutral"], {"no answer": 1, "second vote": 2})
     assert "'ann' on '7'" in err
     votes.write_text("item,worker,label\n7,ann,neutral\n8,bo,haet\n")
     assert (
@@ -79,10 +79,43 @@ def test_an_unknown_label_and_a_second_vote_are_named(tmp_path):
 def test_a_blocklist_changes_labels_and_agreement(tmp_path):
     votes = write_votes(tmp_path / "votes.csv", [(2, 0, 1), (0, 3, 0), (1, 0, 0)])
     (tmp_path / "blocked.csv").write_text("worker,blocked\nw0,true\nw1,TRUE\nw2,false\n")
-    figures, table, err = aggregate(votes, "--blocklist", tmp_path / "blocked.csv")
+    metrics, table, err = aggregate(votes, "--blocklist", tmp_path / "blocked.csv")
     assert table["label"].tolist() == ["hate", "abuse"]
-    assert (figures["before"]["agreement"], figures["after"]["agreement"]) == (pytest.approx(8 / 9), 1)
+    assert (metrics["before"]["agreement"], metrics["after"]["agreement"]) == (pytest.approx(5 / 6), None)
     assert "1 items had only blocked workers" in err
+
+
+def test_items_with_one_vote_have_no_agreement(tmp_path):
+    several = [(2, 1, 0), (0, 1, 1), (1, 0, 2)]
+    expected, _, _ = aggregate(write_votes(tmp_path / "votes.csv", several))
+    metrics, table, err = aggregate(write_votes(tmp_path / "votes.csv", [*several, (1, 0, 0), (0, 0, 1)]))
+    assert metrics["before"] == expected["before"] | {"items": 5, "votes": 10, "items_with_one_vote": 2}
+    assert table["agreement"].isna().tolist() == [False, False, False, True, True]
+    assert "2 of 5 items have only one vote" in err
+
+
+def test_with_one_vote_an_item_nothing_is_measured(tmp_path):
+    rows = [(item, f"w{item % 2}", LABELS[item // 20]) for item in range(60)]
+    pd.DataFrame(rows, columns=["item", "worker", "label"]).to_csv(votes := tmp_path / "votes.csv", index=False)
+    metrics, table, _ = aggregate(votes, "--report", tmp_path / "page.html")
+    assert [metrics["before"][key] for key in ("agreement", "binary_agreement", "alpha")] == [None] * 3
+    assert table["label"].tolist() == [label for *_, label in rows]
+    assert "No item has more than one vote" in (tmp_path / "page.html").read_text()
+    assert "1.000" not in cli("annotate", "aggregate", votes, "-o", tmp_path).ok().out
+
+    review = cli("annotate", "workers", votes, "-o", tmp_path, "--json")
+    assert review.json()["not_judged"] == 2
+    assert "nothing to judge a worker by" in review.err
+    assert pd.read_csv(tmp_path / "workers.csv")[["agreement", "alpha", "careless_log_odds"]].isna().all(axis=None)
+
+
+def test_a_worker_who_shares_few_items_is_not_judged(tmp_path):
+    rows = [(item, worker, LABELS[item % 5 // 2]) for worker in "abc" for item in range(30)]
+    rows += [(item, "apart", "hate") for item in range(25, 60)]
+    pd.DataFrame(rows, columns=["item", "worker", "label"]).to_csv(tmp_path / "votes.csv", index=False)
+    review = cli("annotate", "workers", tmp_path / "votes.csv", "-o", tmp_path, "--json")
+    assert review.json()["blocked"] == {}
+    assert "1 of 4 workers cannot be judged" in review.err
 
 
 def test_a_label_studio_export(tmp_path):
@@ -96,35 +129,35 @@ def test_a_label_studio_export(tmp_path):
         {"id": 3, "data": {"item": "c", "text": "three"}, "annotations": []},
     ]
     (tmp_path / "export.json").write_text(json.dumps(tasks))
-    figures, table, _ = aggregate(tmp_path / "export.json")
+    metrics, table, _ = aggregate(tmp_path / "export.json")
     assert table[["item", "label", "votes", "text"]].to_numpy().tolist() == [
         ["a", "hate", 2, "one"],
         ["b", "abuse", 1, "two"],
     ]
-    assert figures["left_out"] == {"skipped": 1}
+    assert metrics["left_out"] == {"skipped": 1}
 
 
 def test_a_missing_extra_gives_its_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "krippendorff", None)
     votes = write_votes(tmp_path / "votes.csv", TIES)
     assert "pip install '.[annotation]'" in cli("annotate", "workers", votes, "-o", tmp_path).error()
-    figures, _, err = aggregate(votes)
-    assert figures["before"]["alpha"] is None
+    metrics, _, err = aggregate(votes)
+    assert metrics["before"]["alpha"] is None
     assert "pip install '.[annotation]'" in err
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_careless_workers_are_found_where_hate_is_rare(tmp_path, seed):
-    random = np.random.default_rng(seed)
-    truth = random.choice(LABELS, 400, p=[0.85, 0.1, 0.05])
-    answers = {f"good {n}": np.where(random.random(400) < 0.1 * n, random.choice(LABELS, 400), truth) for n in range(5)}
-    answers["strict"] = np.where((truth == "neutral") & (random.random(400) < 0.25), "abuse", truth)
+    rng = np.random.default_rng(seed)
+    truth = rng.choice(LABELS, 400, p=[0.85, 0.1, 0.05])
+    answers = {f"good {n}": np.where(rng.random(400) < 0.1 * n, rng.choice(LABELS, 400), truth) for n in range(5)}
+    answers["strict"] = np.where((truth == "neutral") & (rng.random(400) < 0.25), "abuse", truth)
     answers["brief"] = ["neutral"] * 12
-    answers |= {"lazy": ["neutral"] * 400, "dice": random.choice(LABELS, 60), "swing": ["neutral", "hate"] * 15}
+    answers |= {"lazy": ["neutral"] * 400, "dice": rng.choice(LABELS, 60), "swing": ["neutral", "hate"] * 15}
     votes = [(item, worker, label) for worker, own in answers.items() for item, label in enumerate(own)]
     pd.DataFrame(votes, columns=["item", "worker", "label"]).to_csv(tmp_path / "votes.csv", index=False)
-    facts = cli("annotate", "workers", tmp_path / "votes.csv", "-o", tmp_path / "workers.csv", "--json").json()
-    assert facts["blocked"] == {
+    summary = cli("annotate", "workers", tmp_path / "votes.csv", "-o", tmp_path / "workers.csv", "--json").json()
+    assert summary["blocked"] == {
         "lazy": "always answers neutral",
         "dice": "answers do not follow the posts",
         "swing": "alternates between labels",
@@ -137,5 +170,5 @@ def test_careless_workers_are_found_where_hate_is_rare(tmp_path, seed):
 
 @needs_corpora
 def test_careless_workers_are_found_among_real_ones():
-    figures = careless_workers.measure(*careless_workers.md_agreement(CORPORA, "train"), range(1))
-    assert min(figures["precision"], figures["recall"]) > 0.8
+    metrics = careless_workers.measure(*careless_workers.md_agreement(CORPORA, "train"), range(1))
+    assert min(metrics["precision"], metrics["recall"]) > 0.8

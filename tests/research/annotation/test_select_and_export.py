@@ -1,8 +1,6 @@
 import html
 import json
 import re
-import shutil
-import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,15 +10,8 @@ import pytest
 import mtlhate
 from mtlhate.config import DatasetConfig
 from mtlhate.data import registry
-from tests.research.annotation.crowd import mturk_results
+from tests.research.annotation.crowd import AWKWARD, turkle_results
 from tests.support import CHAT, cli
-
-MARKUP = '<script>document.title="ran"</script><b>bold</b> "q" 😀'
-AWKWARD = {
-    MARKUP: MARKUP,
-    "=1+1 ${text_1} {{ x }} &amp; ü": "=1+1 ${text_1} {{ x }} & ü",
-    "'@someone see https://example.org/a, bit.ly/x or a.b@example.org": "@user see [link] [link] or [email]",
-}
 
 
 @pytest.fixture
@@ -38,13 +29,13 @@ def scored(tmp_path):
 
 
 def test_all_flagged_posts_and_as_many_harmless_ones_by_author(scored, tmp_path):
-    facts = cli("annotate", "select", scored, "-o", tmp_path / "out.csv", "--json").json()
+    summary = cli("annotate", "select", scored, "-o", tmp_path / "out.csv", "--json").json()
     chosen = pd.read_csv(tmp_path / "out.csv")
     assert chosen.groupby(["username", "problematic"])["selection_chance"].agg(
         ["size", "mean"]
     ).to_numpy().tolist() == [[3, pytest.approx(3 / 20)], [3, 1], [2, 1], [4, 1]]
     assert chosen["text"].tolist() == CHAT["message"][chosen["item"] - 1].tolist()
-    assert facts["without_a_chance"] == 5
+    assert summary["without_a_chance"] == 5
 
 
 def test_under_a_budget_the_recorded_chances_are_the_true_ones(scored, tmp_path):
@@ -80,32 +71,42 @@ def test_the_batch_is_inert_ascii_without_authors(batch):
     assert [choice.get("value") for choice in choices] == ["neutral", "abuse", "hate"]
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="there is no Chromium")
-def test_in_a_browser_posts_stay_text_and_every_answer_is_required(tmp_path):
-    pd.DataFrame({"text": list(AWKWARD)}).to_csv(tmp_path / "posts.csv", index=False)
-    cli("annotate", "export", tmp_path / "posts.csv", "-o", tmp_path / "tasks").ok()
-    page = (tmp_path / "tasks" / "mturk.html").read_text().split("\n", 1)[1]  # without Amazon's script
-    for name, cell in pd.read_csv(tmp_path / "tasks" / "mturk.csv", dtype=str, keep_default_na=False).iloc[0].items():
-        page = page.replace(f"${{{name}}}", cell)
-    probe = """<script>document.title += JSON.stringify([...document.querySelectorAll("fieldset")].map(
-        set => [set.querySelector(".post").textContent, set.querySelector("input").validity.valueMissing]))</script>"""
-    (tmp_path / "filled.html").write_text(f'<meta charset="utf-8">{page}{probe}')
-    offline = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server", f"--user-data-dir={tmp_path}/profile"]
-    command = ["chromium", "--headless", "--no-sandbox", *offline, "--dump-dom", tmp_path / "filled.html"]
-    shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    found = json.loads(html.unescape(re.search("<title>(.*)</title>", shown)[1]))
-    assert dict(found) == dict.fromkeys(AWKWARD.values(), True)
+def test_the_template_loads_nothing_from_elsewhere(batch):
+    assert not re.search(r"src=|href=|https?:", batch.with_suffix(".html").read_text())
 
 
-def test_mturks_results_come_back_to_their_posts(batch, tmp_path):
-    results = mturk_results(
+def test_empty_posts_are_counted(tmp_path):
+    (posts := tmp_path / "posts.csv").write_text("text,problematic\nfool,true\n ,true\n,false\nfine,false\n")
+    for command in ("select", "export"):
+        assert cli("annotate", command, posts, "-o", tmp_path / "out.csv", "--json").json()["empty"] == 2
+
+
+def test_turkles_results_come_back_to_their_posts(batch, tmp_path):
+    results = turkle_results(
         batch, lambda item: "hate" if item == "2" else "neutral", tmp_path / "results.csv", careless=(), noise=0
     )
-    results.write_text(results.read_text().replace("A0,Submitted", "A0,Rejected"))
-    facts = cli("annotate", "aggregate", results, "-o", tmp_path / "out.csv", "--json").json()
-    assert (facts["left_out"], facts["before"]["votes"]) == ({"rejected": 13}, 7 * 13)
+    (tmp_path / "blocked.csv").write_text("worker\nA0\n")
+    options = ["-o", tmp_path / "out.csv", "--blocklist", tmp_path / "blocked.csv", "--json"]
+    metrics = cli("annotate", "aggregate", results, *options).json()
+    assert (metrics["left_out"], metrics["before"]["votes"], metrics["after"]["votes"]) == ({}, 8 * 13, 7 * 13)
     labelled = pd.read_csv(tmp_path / "out.csv", index_col="item")
     assert labelled.query("label != 'neutral'")["text"].to_dict() == {2: "'=1+1 ${text_1} {{ x }} & ü"}
+
+
+def test_results_without_workers_or_without_work_are_refused(batch, tmp_path):
+    results = turkle_results(batch, lambda item: "neutral", tmp_path / "results.csv")
+    results.write_text(results.read_text().replace('"A0"', '""'))
+    assert "Login required" in cli("annotate", "aggregate", results, "-o", tmp_path).error()
+    results.write_text(results.read_text().splitlines()[0])
+    assert "no finished task" in cli("annotate", "aggregate", results, "-o", tmp_path).error()
+
+
+def test_mechanical_turks_results_still_open(tmp_path):
+    """They have a column for each radio button, and their rows stop short of the last two columns."""
+    header = "WorkerId,AssignmentStatus,Input.item_1,Answer.label_1.abuse,Answer.label_1.hate,Approve,Reject"
+    (tmp_path / "results.csv").write_text(f"{header}\nA,Submitted,7,false,true\nB,Rejected,7,true,false\n")
+    metrics = mtlhate.aggregate(tmp_path / "results.csv", tmp_path / "out.csv")
+    assert (metrics["labels"], metrics["left_out"]) == ({"neutral": 0, "abuse": 0, "hate": 1}, {"rejected": 1})
 
 
 def test_an_output_never_replaces_an_input(batch):

@@ -1,0 +1,1 @@
+"""A Django site for Turkle, whose package holds only the app."""
