@@ -29,9 +29,17 @@ gpu-check:
 	HF_HUB_OFFLINE=1 $(RUN) -m pytest tests/test_cuda.py
 	HF_HUB_OFFLINE=1 $(RUN) -m experiments.bench gpu
 
+# A .venv that too old a Python made is made anew.
+CHECK_VERSION := -c "import sys; sys.exit(sys.version_info < (3, 11))"
+ifneq ($(shell $(BIN)/python $(CHECK_VERSION) 2>/dev/null && echo usable),usable)
+.PHONY: .venv/torch
+VENV_OPTIONS := --clear
+endif
+
 # PyPI's torch for Linux is a CUDA build of several GB. Without a GPU, take a CPU build if one is at hand.
 .venv/torch:
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) $(CHECK_VERSION) || { echo "mtlhate needs Python 3.11 or newer. Name one: make PYTHON=python3.11" >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV_OPTIONS) .venv
 	@if [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then \
 		$(BIN)/pip download -q --no-index --no-deps -d .venv/wheels 'torch==2.13.0+cpu' 2>/dev/null \
 		|| $(BIN)/pip download -q --no-deps -d .venv/wheels --retries 0 --timeout 20 \
