@@ -4,14 +4,17 @@ import html
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import regex
 
+from mtlhate.data import robust
+from mtlhate.data.respelling import Respeller
 from mtlhate.errors import DataError
 
 MAX_POST_CHARS = 100_000
 
-Rule = dict[str, str]
+Rule = dict[str, Any]
 
 URL = r"[Hh][Tt][Tt][Pp][Ss]?://\S+|www\.\S+|pic\.twitter\.com/\S+"
 MENTION = r"@(?<![\w$*#!]@)\w+"
@@ -25,14 +28,30 @@ def _replace(pattern: str, replacement: str) -> Rule:
     return {"rule": "replace", "pattern": pattern, "with": replacement}
 
 
-_DECODE: list[Rule] = [
-    {"rule": "unescape_html"},
-    _replace(r"(\p{M}{30})\p{M}+", r"\1"),  # normalising a stack of accents takes quadratic time
-    {"rule": "normalize", "form": "NFKC"},
-]
+def _beyond_ascii(rule: Rule) -> Rule:
+    """Marks a rule that changes no ASCII text, so that such text can skip it."""
+    return rule | {"skip_ascii": True}
+
+
+_UNESCAPE: Rule = {"rule": "unescape_html"}
+_CUT_ACCENTS = _replace(r"(\p{M}{30})\p{M}+", r"\1")  # normalising a stack of accents takes quadratic time
+_NORMALIZE: Rule = {"rule": "normalize", "form": "NFKC"}
+_DECODE = [_UNESCAPE, _CUT_ACCENTS, _NORMALIZE]
 _SQUEEZE: Rule = {"rule": "squeeze_spaces"}
 
 CLEANINGS: dict[str, list[Rule]] = {
+    "robust": [
+        _UNESCAPE,
+        _beyond_ascii(_CUT_ACCENTS),
+        _NORMALIZE,
+        _beyond_ascii(_replace(robust.BLANKS, " ")),
+        _beyond_ascii(_replace(robust.DECORATIONS, "")),
+        _replace(robust.LINK, "http "),
+        {"rule": "respell", "patterns": robust.PATTERNS, "hints": robust.HINTS},
+        _beyond_ascii(_replace(robust.HIDDEN, "")),
+        _replace(MENTION, "@user"),
+        _SQUEEZE,
+    ],
     "light": [*_DECODE, _replace(URL, "http"), _replace(MENTION, "@user"), _SQUEEZE],
     "paper": [
         *_DECODE,
@@ -43,7 +62,11 @@ CLEANINGS: dict[str, list[Rule]] = {
         _replace(r"^rt$", ""),
     ],
 }
-NAME_EMOJI: list[Rule] = [_replace(EMOJI_GLUE, ""), {"rule": "name_characters", "pattern": EMOJI}, _SQUEEZE]
+NAME_EMOJI: list[Rule] = [
+    _beyond_ascii(_replace(EMOJI_GLUE, "")),
+    _beyond_ascii({"rule": "name_characters", "pattern": EMOJI}),
+    _SQUEEZE,
+]
 
 
 def _compile(rule: Rule) -> Callable[[str], str]:
@@ -51,16 +74,25 @@ def _compile(rule: Rule) -> Callable[[str], str]:
         case "unescape_html":
             return _unescape
         case "normalize":
-            return partial(unicodedata.normalize, rule["form"])  # type: ignore[arg-type]
+            return partial(unicodedata.normalize, rule["form"])
         case "lower":
             return str.lower
         case "squeeze_spaces":
             return lambda text: " ".join(text.split())
         case "replace":
             return partial(regex.compile(rule["pattern"]).sub, rule["with"])
+        case "respell":
+            return Respeller(rule)
         case "name_characters":
             return partial(regex.compile(rule["pattern"]).sub, lambda m: f" {unicodedata.name(m[0], '').lower()} ")
     raise ValueError(f"unknown cleaning rule '{rule['rule']}'")
+
+
+def _completed(rule: Rule) -> Rule:
+    """Gives a new `respell` rule its tables, which are slow to make. A stored rule has its own."""
+    if rule["rule"] == "respell" and "words" not in rule:
+        return rule | robust.tables()
+    return rule
 
 
 def _unescape(text: str) -> str:
@@ -71,13 +103,16 @@ def _unescape(text: str) -> str:
 
 
 class Cleaner:
+    """Applies a list of rules to a post. Its `rules` are plain data, from which the same cleaner can be made again."""
+
     def __init__(self, rules: Sequence[Rule]) -> None:
-        self.rules = list(rules)
-        self._steps = [_compile(rule) for rule in rules]
+        self.rules = [_completed(rule) for rule in rules]
+        self._steps = [(_compile(rule), rule.get("skip_ascii", False)) for rule in self.rules]
 
     def __call__(self, text: str) -> str:
-        for step in self._steps:
-            text = step(text)
+        for step, skip_ascii in self._steps:
+            if not (skip_ascii and text.isascii()):
+                text = step(text)
         return text
 
     def __reduce__(self) -> tuple[type, tuple[list[Rule]]]:
@@ -91,7 +126,7 @@ essence = Cleaner([*_DECODE, {"rule": "lower"}, _replace(rf"^\W*rt\b|{URL}|{MENT
 # For people to read: nothing that leads to a person or a page.
 masked = Cleaner(
     [
-        {"rule": "unescape_html"},
+        _UNESCAPE,
         _replace(URL, "[link]"),
         _replace(EMAIL, "[email]"),
         _replace(BARE_LINK, "[link]"),

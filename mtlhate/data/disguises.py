@@ -121,7 +121,7 @@ def _swap_letters(text: str, substitutes: Mapping[str, str], rng: np.random.Gene
 
 
 def _pick(options: Sequence[Option], rng: np.random.Generator) -> Option:
-    return options[rng.integers(len(options))]
+    return options[int(rng.integers(len(options)))]
 
 
 DISGUISES: dict[str, Disguise] = {
