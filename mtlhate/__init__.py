@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from mtlhate.data.dataset import DatasetModule as DatasetModule
     from mtlhate.data.downloads import Download as Download
     from mtlhate.errors import MtlhateError as MtlhateError
+    from mtlhate.evaluation.audit.run import audit as audit
     from mtlhate.evaluation.evaluate import evaluate as evaluate
     from mtlhate.research.analysis.report import analyze as analyze
     from mtlhate.research.annotation.aggregation import aggregate as aggregate
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from mtlhate.research.experiments.report import run_experiment as run_experiment
     from mtlhate.research.zeroshot.run import zero_shot as zero_shot
     from mtlhate.scoring.bulk import score_file as score_file
+    from mtlhate.scoring.classifier import TransformersClassifier as TransformersClassifier
     from mtlhate.scoring.detector import Detector as Detector
     from mtlhate.scoring.export import export as export
     from mtlhate.tables import read_columns as read_columns
@@ -31,9 +33,11 @@ _HOMES = {
     "Detector": "scoring.detector",
     "Download": "data.downloads",
     "MtlhateError": "errors",
+    "TransformersClassifier": "scoring.classifier",
     "adapt": "training.adapt",
     "aggregate": "research.annotation.aggregation",
     "analyze": "research.analysis.report",
+    "audit": "evaluation.audit.run",
     "check_datasets": "data.catalog",
     "evaluate": "evaluation.evaluate",
     "export": "scoring.export",

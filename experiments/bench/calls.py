@@ -37,6 +37,10 @@ CALLS = {
         lambda given, out: m.score_file(load(given), given.posts, out / "scored.csv"),
     ),
     "evaluate": ("evaluate {model} {posts}", lambda given, out: m.evaluate(load(given), given.posts)),
+    "audit": (
+        "audit {model} --data-dir {data} -o {out}/audit.html",
+        lambda given, out: m.audit(given.model, data_dir=given.data, output=out / "audit.html"),
+    ),
     "adapt": ("adapt {model} {posts} -o {out}/new", lambda given, out: m.adapt(given.model, given.posts, out / "new")),
     "export": ("export {model} -o {out}/onnx", lambda given, out: m.export(given.model, out / "onnx")),
     "explain": ("explain {model} {text}", lambda given, out: load(given).explain(given.text)),

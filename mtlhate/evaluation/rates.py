@@ -1,0 +1,57 @@
+"""How often a model flags harmless and problematic posts, in all and by group."""
+
+from typing import Any
+
+import pandas as pd
+
+from mtlhate.errors import DataError
+
+MAX_GROUPS = 10_000
+
+
+def flags_for(predicted: pd.DataFrame, category: str) -> pd.Series:
+    """Returns the verdicts for a category, or for `problematic`, from the columns of `predict`."""
+    if category == "problematic":
+        return predicted["problematic"]
+    return predicted["categories"].map(lambda names: category in names.split(", ")).astype(bool)
+
+
+def available(category: str, predicted: pd.DataFrame) -> str:
+    """Returns the category where the model has it, else `problematic`."""
+    return category if {"categories", f"{category}_score"} <= set(predicted) else "problematic"
+
+
+def rates(flagged: pd.Series, truth: pd.Series | None) -> dict[str, Any]:
+    """Compares verdicts with the truth, if there is any. A rate that has no posts to stand on is None."""
+    metrics = {"posts": len(flagged), "flag_rate": share(flagged)}
+    if truth is None:
+        return metrics
+    truth = truth[flagged.index]
+    return metrics | {
+        "accuracy": share(flagged == truth),
+        "harmless": int((~truth).sum()),
+        "false_positive_rate": share(flagged[~truth]),
+        "problematic": int(truth.sum()),
+        "recall": share(flagged[truth]),
+    }
+
+
+def rates_by(groups: pd.Series, flagged: pd.Series, truth: pd.Series | None) -> dict[str, dict[str, Any]]:
+    """Gives the `rates` of each group, the least accurate first. Without a truth, the most flagged come first."""
+    by_group = {name: rates(own, truth) for name, own in flagged.groupby(group_names(groups[flagged.index]))}
+    if truth is None:
+        return dict(sorted(by_group.items(), key=lambda group: -group[1]["flag_rate"]))
+    return dict(sorted(by_group.items(), key=lambda group: group[1]["accuracy"]))
+
+
+def group_names(groups: pd.Series) -> pd.Series:
+    """Names the group of each post, also where its cell is empty."""
+    names = groups.str.strip().replace("", "(none)")
+    if (count := names.nunique()) > MAX_GROUPS:
+        raise DataError(f"The column '{groups.name}' has {count:,} different values; --by takes {MAX_GROUPS:,}.")
+    return names
+
+
+def share(flags: pd.Series) -> float | None:
+    """Returns the share of flags that are true, or None if there are no flags."""
+    return float(flags.mean()) if len(flags) else None
