@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -28,6 +29,55 @@ PUBLISHED = {
     "offenseval2020_tr": {"NOT": 28437, "OFF": 6847},
     "hatecheck": {"hateful": 2563, "non-hateful": 1165},
 }
+
+# These are only read, since splitting them all together takes long.
+FURTHER = {
+    "context_toxicity": {"toxic": 151 + 59, "non-toxic": 19790},
+    "counter_context": {"hate": 1919, "neutral": 3304, "counter-speech": 1622},
+    "germeval2018": {"ABUSE": 1795, "INSULT": 976, "PROFANITY": 119, "OTHER": 5651},
+    "hatemoji_build": {"hate": 2965, "non-hate": 2947},
+    "hatexplain": {"hatespeech": 5935, "offensive": 5480, "normal": 7814},
+    "implicit_hate": {"explicit_hate": 1089, "implicit_hate": 7100, "not_hate": 13291},
+    "md_agreement": {"offensive": 3368, "not-offensive": 7385},
+    "surge_toxicity": {"Toxic": 501, "Not Toxic": 499},
+    "toxigen": {"toxic": 3383, "benign": 5577},
+    "tweeteval_offensive": {"offensive": 4640, "not-offensive": 9460},
+}
+TEST_POSTS = {
+    "counter_context": 713,
+    "germeval2018": 3532,
+    "hatemoji_build": 593,
+    "hatexplain": 1924,
+    "md_agreement": 3057,
+    "tweeteval_offensive": 860,
+}
+
+
+@needs_corpora
+@pytest.mark.parametrize("name", FURTHER)
+def test_a_further_corpus_has_its_publishers_labels_splits_and_checksums(name):
+    dataset = registry.create(name, DatasetConfig(split="publisher" if name in TEST_POSTS else None), CORPORA)
+    dataset.load()
+    assert dataset.summary()["labels"] == FURTHER[name]
+    assert dataset.summary()["splits"]["test"] == TEST_POSTS.get(name, 0)
+    others = [download.file for download in dataset.downloads if not download.matches(dataset.folder / download.file)]
+    assert others == (["dataset.json"] if name == "hatexplain" else [])  # our copy of that one is rebuilt
+
+
+@needs_corpora
+def test_hatemojis_pairs_stay_in_one_split():
+    dataset = registry.create("hatemoji_build", DatasetConfig(), CORPORA)
+    catalog.check([dataset])
+    sides = dataset.posts["split"].where(dataset.posts["dropped"] == "").set_axis(dataset.read()["entry_id"])
+    partners = sides[dataset.read()["matched_id"]]
+    assert sides.nunique() == 3
+    assert np.nanmax(np.abs(sides.to_numpy() - partners.to_numpy())) == 0
+
+
+@needs_corpora
+def test_toxigens_bytes_literals_become_text():
+    texts = registry.create("toxigen", DatasetConfig(), CORPORA).read()["text"]
+    assert not texts.str.match("b['\"]").any()
 
 
 @needs_corpora
@@ -95,7 +145,7 @@ def test_pubfigs_l_reads_aggregated_labels(tmp_path):
 
 def test_the_list_describes_every_built_in():
     listed = cli("datasets", "list", "--json").json()
-    assert {*PUBLISHED, "pubfigs_l"} <= set(listed)
+    assert {*PUBLISHED, *FURTHER, "pubfigs_l"} <= set(listed)
     assert all(
         entry["citation"] and entry["terms"] and set(entry["problematic"]) < set(entry["labels"])
         for entry in listed.values()

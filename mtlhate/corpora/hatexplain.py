@@ -1,0 +1,44 @@
+import json
+from collections import Counter
+from typing import Any
+
+import pandas as pd
+
+from mtlhate.corpora.publishers import GITHUB, published
+from mtlhate.data.dataset import DatasetModule
+from mtlhate.data.downloads import Download
+
+PUBLISHER = f"{GITHUB}/hate-alert/HateXplain/01d742279dac941981f53806154481c0e15ee686/Data"
+CHECKSUMS = {
+    "post_id_divisions.json": "c2fb0d89862e7897b11ea3e9380753f15a793482b4b70ad0532dfb1212212835",
+}
+
+
+class HateXplain(DatasetModule):
+    """Posts from Gab and Twitter, in lower case and tokenised, with three annotators' votes each."""
+
+    language = "English"
+    citation = "Mathew et al. (2021), AAAI"
+    terms = "MIT"
+    classes = votes = ("hatespeech", "offensive", "normal")
+    problematic = ("hatespeech", "offensive")
+    downloads = (
+        Download("dataset.json", f"{PUBLISHER}/dataset.json", "git:741bc082c38f4f8ee45cebdc868b3768e3901089"),
+        *published(PUBLISHER, CHECKSUMS),
+    )
+
+    def read(self) -> pd.DataFrame:
+        posts = json.loads((self.folder / "dataset.json").read_bytes())
+        splits = json.loads((self.folder / "post_id_divisions.json").read_bytes())
+        return pd.DataFrame(self._row(posts[name], split) for split, names in splits.items() for name in names)
+
+    def _row(self, post: dict[str, Any], split: str) -> dict[str, Any]:
+        votes = Counter(annotator["label"] for annotator in post["annotators"])
+        targets = Counter(target for annotator in post["annotators"] for target in annotator["target"])
+        return {
+            "text": " ".join(post["post_tokens"]).replace("<user>", "@user"),
+            "label": votes.most_common(1)[0][0],
+            "targets": ", ".join(target for target, count in targets.items() if count >= 2),
+            "publisher": split,
+            **{label: votes[label] for label in self.votes},
+        }
