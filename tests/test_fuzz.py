@@ -12,8 +12,8 @@ import pytest
 
 import mtlhate
 from mtlhate.config import load_experiment
-from mtlhate.research.analysis.posts import months
-from mtlhate.research.analysis.words import load_topics
+from mtlhate.research.analysis.dates import months
+from mtlhate.research.analysis.topics import load_topics
 from mtlhate.research.annotation.scheme import load_scheme
 from mtlhate.research.zeroshot import questions
 from mtlhate.tables import Table, write_table

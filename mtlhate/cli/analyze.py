@@ -1,4 +1,4 @@
-"""mtlhate analyze, and mtlhate explain"""
+"""The commands `mtlhate analyze` and `mtlhate explain`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -55,7 +55,7 @@ def analyze(
         encoding=encoding,
         quoted=quoted,
     )
-    print_frame(f"Labels by {findings.judge}", findings.rates["all"])
+    print_frame(f"Labels by {findings.labelled_by}", findings.rates["all"])
     log.info("The report is %s", output / "report.html")
 
 
@@ -74,4 +74,5 @@ def explain(
         print_json({"base": words.attrs["base"], "words": words.to_dict("records")})
     else:
         rows = [("(no word)", words.attrs["base"]), *words.itertuples(index=False)]
-        print_table("SHAP values", ["word", "log-odds"], [*rows, ("(all)", sum(value for _, value in rows))])
+        total = sum(log_odds for _, log_odds in rows)
+        print_table("SHAP values", ["word", "log-odds"], [*rows, ("(all)", total)])

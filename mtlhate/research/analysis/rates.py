@@ -3,16 +3,16 @@
 import numpy as np
 import pandas as pd
 
-Z = 1.959964
+Z_95 = 1.959964
 
 
 def rates(posts: pd.DataFrame, by: pd.Series) -> pd.DataFrame:
-    """For each value of `by`: the posts, those with each label, and the flagged share with Wilson's 95% interval."""
+    """Count the posts and their labels for each value of `by`, and add the flagged rate with Wilson's 95% interval."""
     table = pd.get_dummies(posts["label"]).add_prefix("labelled ").groupby(by).sum()
-    table.insert(0, "posts", total := table.sum(axis=1))
-    share = posts["flagged"].groupby(by).mean()
-    centre, scale = share + Z**2 / (2 * total), 1 + Z**2 / total
-    reach = Z * np.sqrt(share * (1 - share) / total + Z**2 / (4 * total**2))
-    return table.assign(
-        rate=share, low=((centre - reach) / scale).clip(0, share), high=((centre + reach) / scale).clip(share, 1)
-    )
+    total = table.sum(axis=1)
+    table.insert(0, "posts", total)
+    rate = posts["flagged"].groupby(by).mean()
+    scale = 1 + Z_95**2 / total
+    centre = (rate + Z_95**2 / (2 * total)) / scale
+    half_width = Z_95 * np.sqrt(rate * (1 - rate) / total + Z_95**2 / (4 * total**2)) / scale
+    return table.assign(rate=rate, low=(centre - half_width).clip(0, rate), high=(centre + half_width).clip(rate, 1))

@@ -1,4 +1,4 @@
-"""A model and a file of posts, as tables, figures and one page."""
+"""An analysis as tables, figures and one page."""
 
 from pathlib import Path
 
@@ -8,15 +8,20 @@ from matplotlib.figure import Figure
 from mtlhate.extras import require
 from mtlhate.files import as_path, atomic, require_vacant
 from mtlhate.reports.pages import drawn, write_page
-from mtlhate.research.analysis import plots, space
-from mtlhate.research.analysis.findings import COMPARED, Examination, Findings
-from mtlhate.research.analysis.posts import UNKNOWN, read_posts
-from mtlhate.research.analysis.words import load_topics
+from mtlhate.research.analysis import plots
+from mtlhate.research.analysis.dates import UNKNOWN
+from mtlhate.research.analysis.embeddings import load_encoders
+from mtlhate.research.analysis.findings import COMPARED_POSTS, Analysis, Findings
+from mtlhate.research.analysis.posts import read_posts
+from mtlhate.research.analysis.pseudonyms import pseudonym_key
+from mtlhate.research.analysis.topics import load_topics
 from mtlhate.scoring.detector import Detector
 from mtlhate.tables import write_frame
 from mtlhate.tables.posts import open_posts
 
-SHOWN_ROWS, SHOWN_TERMS, SHOWN_CLOUDS = 30, 20, 12
+MAX_ROWS_SHOWN = 30
+MAX_TERMS_SHOWN = 20
+MAX_WORD_CLOUDS = 12
 
 
 def analyze(
@@ -39,79 +44,126 @@ def analyze(
     encoding: str = "utf-8",
     quoted: bool = True,
 ) -> Findings:
-    """Write `report.html` into a new folder, with each table as CSV and each figure as PDF."""
+    """Label a file of posts, and report what the model flags: rates, terms, topics, SHAP values and embeddings.
+
+    Args:
+        model: A model folder, or the run folder that holds one.
+        file: The posts.
+        output: A new folder for `report.html`, each table as CSV, and each figure as PDF.
+        head: The dataset whose head gives the labels. By default the verdict does.
+        text_column: The column with the posts, if it has no usual name.
+        author_column: The column with the authors, if it has no usual name. "" skips it.
+        group_column: The column with a group, such as a party, if it is not `group`. "" skips it.
+        date_column: The column with the dates, if it has no usual name. "" skips it.
+        date_format: A `strptime` format, where the dates leave doubt.
+        names: Whether to show the authors' names instead of pseudonyms.
+        topics: A YAML file of keyword lists. By default the paper's six topics are used.
+        encoder: The pretrained encoder, if the one that the model names is not at hand.
+        data_dir: Where the model's own datasets lie.
+        seed: The seed for the samples. The pseudonyms do not depend on it.
+        device: Where the model runs: auto, cpu, cuda or cuda:N.
+        encoding: The file's text encoding.
+        quoted: Whether quotation marks in a CSV file enclose cells.
+
+    Returns:
+        The findings that the report shows, as DataFrames.
+
+    Example:
+        >>> findings = analyze("runs/open/model", "posts.csv", "findings", group_column="party")
+        >>> findings.rates["group"]
+    """
     require("analysis")
-    require_vacant(output := as_path(output))
+    output = as_path(output)
+    require_vacant(output)
     keywords = load_topics(topics)
+    key = None if names else pseudonym_key()
     detector = Detector.load(model, device=device)
     table = open_posts(file, {"text": text_column}, encoding, quoted, detector.model.datasets.values())
     posts = read_posts(table, {"author": author_column, "group": group_column, "date": date_column}, date_format)
-    encoders = space.encoders(detector, encoder)
-    examination = Examination(detector, posts, head, names, seed)
-    examination.count(keywords)
-    examination.explain()
-    examination.map_embeddings(encoders)
-    examination.compare_datasets(data_dir)
+    encoders = load_encoders(detector, encoder)
+
+    analysis = Analysis(detector, posts, head, keywords, key, seed)
+    analysis.count_labels()
+    analysis.count_terms()
+    analysis.explain()
+    analysis.map_embeddings(encoders)
+    analysis.compare_datasets(data_dir)
     with atomic(output) as draft:
-        _write(examination.findings, draft, pseudonyms=examination.pseudonymous)
-    return examination.findings
+        _write_tables(analysis.findings, draft)
+        _write_page_and_figures(analysis.findings, draft)
+    return analysis.findings
 
 
-def _write(findings: Findings, folder: Path, pseudonyms: bool) -> None:
-    terms = pd.concat(
-        {label: own.rename_axis("term").to_frame("count") for label, own in findings.terms.items()}, names=["label"]
-    )
-    tables = {f"rates-{by}": table.rename_axis(by) for by, table in findings.rates.items()}
-    tables |= {"terms": terms, "shap": findings.shap, "hopkins": findings.hopkins.rename_axis(["kind", "name"])}
-    tables |= {f"similarity-{side}": table.rename_axis("(dataset)") for side, table in findings.similarity.items()}
+def _write_tables(findings: Findings, folder: Path) -> None:
+    terms = {label: counts.rename_axis("term").to_frame("count") for label, counts in findings.terms.items()}
+    tables = {
+        **{f"rates-{by}": table.rename_axis(by) for by, table in findings.rates.items()},
+        "terms": pd.concat(terms, names=["label"]),
+        "shap": findings.shap,
+        "hopkins": findings.hopkins.rename_axis(["kind", "name"]),
+        **{f"similarity-{side}": table.rename_axis("(dataset)") for side, table in findings.similarity.items()},
+    }
     for name, table in tables.items():
         write_frame(folder / f"{name}.csv", table.round(6).reset_index())
 
-    rates = {
-        by: table if by == "month" else table.nlargest(SHOWN_ROWS, "posts")
-        for by, table in findings.rates.items()
-        if by != "all" and (table.index != UNKNOWN).any()
-    }
+
+def _write_page_and_figures(findings: Findings, folder: Path) -> None:
+    rates = _rates_to_show(findings)
     hopkins = findings.hopkins.set_axis([f"{kind}: {name}" for kind, name in findings.hopkins.index])
-    figures = _figures(findings, rates, hopkins.drop(columns="posts").dropna())
+    figures = _draw_figures(findings, rates, hopkins.drop(columns="posts").dropna())
     for name, figure in figures.items():
         (folder / f"{name}.pdf").write_bytes(drawn(figure, "pdf"))
-    ranked = {
-        label: pd.Series([f"{term} ({count:,})" for term, count in own[:SHOWN_TERMS].items()])
-        for label, own in findings.terms.items()
-    }
     write_page(
         folder / "report.html",
         "research/analysis/report.html",
         title="What the model sees in these posts",
         findings=findings,
-        flagged=[label for label, flag in findings.labels.items() if flag],
-        pseudonyms=pseudonyms,
+        flagged=[label for label, is_flagged in findings.labels.items() if is_flagged],
         rates=rates,
-        percent=percent,
-        terms=pd.DataFrame(ranked).rename(index=lambda place: place + 1),
+        percent=_as_percentages,
+        terms=_ranked_terms(findings),
         hopkins=hopkins,
-        compared=COMPARED,
+        compared=COMPARED_POSTS,
         figures=figures,
     )
 
 
-def percent(rates: pd.DataFrame) -> pd.DataFrame:
+def _rates_to_show(findings: Findings) -> dict[str, pd.DataFrame]:
+    """The page shows every month, but only the authors, groups and topics with the most posts."""
+    shown = {}
+    for by, table in findings.rates.items():
+        if by == "all" or (table.index == UNKNOWN).all():
+            continue
+        shown[by] = table if by == "month" else table.nlargest(MAX_ROWS_SHOWN, "posts")
+    return shown
+
+
+def _as_percentages(rates: pd.DataFrame) -> pd.DataFrame:
     return rates.assign(**{name: rates[name].map("{:.2%}".format) for name in ("rate", "low", "high")})
 
 
-def _figures(findings: Findings, rates: dict[str, pd.DataFrame], hopkins: pd.DataFrame) -> dict[str, Figure]:
-    """Each one that there is anything to draw for."""
+def _ranked_terms(findings: Findings) -> pd.DataFrame:
+    columns = {
+        label: pd.Series([f"{term} ({count:,})" for term, count in counts[:MAX_TERMS_SHOWN].items()])
+        for label, counts in findings.terms.items()
+    }
+    return pd.DataFrame(columns).rename(index=lambda rank: rank + 1)
+
+
+def _draw_figures(findings: Findings, rates: dict[str, pd.DataFrame], hopkins: pd.DataFrame) -> dict[str, Figure]:
+    """Draw each figure that there is anything to draw for."""
     colours = plots.label_colours(findings.labels)
-    figures = {f"by-{by}": (plots.timeline if by == "month" else plots.intervals)(table) for by, table in rates.items()}
-    if terms := [(label, own) for label, own in findings.terms.items() if len(own)]:
-        figures["terms"] = plots.clouds(dict(terms[:SHOWN_CLOUDS]), colours)
+    figures = {}
+    for by, table in rates.items():
+        figures[f"by-{by}"] = plots.timeline(table) if by == "month" else plots.intervals(table)
+    if terms := [(label, counts) for label, counts in findings.terms.items() if len(counts)]:
+        figures["terms"] = plots.word_clouds(dict(terms[:MAX_WORD_CLOUDS]), colours)
     if len(findings.shap):
         figures["shap"] = plots.shap_bars(findings.shap)
     if len(hopkins):
         figures["hopkins"] = plots.hopkins(hopkins)
-    if findings.maps:
-        figures["umap"] = plots.densities(findings.maps, colours)
+    if findings.projections:
+        figures["umap"] = plots.densities(findings.projections, colours)
     if findings.similarity:
         figures["similarity"] = plots.heat_maps(findings.similarity)
     return figures

@@ -9,31 +9,34 @@ from scipy.special import expit
 from scipy.stats import binomtest
 
 from mtlhate import Detector, MtlhateError, score_file
-from mtlhate.research.analysis import words
-from mtlhate.research.analysis.names import Names
-from mtlhate.research.analysis.posts import months, read_posts, verdicts
+from mtlhate.research.analysis.dates import months
+from mtlhate.research.analysis.embeddings import hopkins
+from mtlhate.research.analysis.posts import read_posts, verdicts
+from mtlhate.research.analysis.pseudonyms import NameFilter
 from mtlhate.research.analysis.rates import rates
-from mtlhate.research.analysis.space import hopkins
+from mtlhate.research.analysis.terms import ruzicka, words_of
+from mtlhate.research.analysis.topics import in_topics, load_topics
 from mtlhate.tables import Table
 from tests.support import FORUM, cli
 
 
 @pytest.mark.parametrize("dimensions", [2, 20, 384])
 def test_hopkins_tells_uniform_from_clustered_points(dimensions):
-    random = np.random.default_rng(0)
-    assert hopkins(random.random((600, dimensions)), random) == pytest.approx(0.5, abs=0.03)
-    clustered = random.random((4, dimensions)).repeat(150, 0) + random.normal(0, 0.005, (600, dimensions))
-    assert hopkins(clustered, random) > 0.95
+    rng = np.random.default_rng(0)
+    assert hopkins(rng.random((600, dimensions)), rng) == pytest.approx(0.5, abs=0.03)
+    clustered = rng.random((4, dimensions)).repeat(150, 0) + rng.normal(0, 0.005, (600, dimensions))
+    assert hopkins(clustered, rng) > 0.95
 
 
 def test_names_go_from_posts_but_common_words_stay(run):
-    names = Names(pd.Series(["Ombran Herald", "liars", "@quillmaster"]), Detector.load(run).model.tokenizer)
+    authors = pd.Series(["Ombran Herald", "liars", "@quillmaster"])
+    names = NameFilter(authors, Detector.load(run).model.tokenizer)
     post = ["ombran", "herald", "liars", "quillmaster"]
-    assert [names.without(post, row) for row in range(2)] == [["liars"], ["ombran", "herald"]]
+    assert [names.remove(post, author) for author in authors[:2]] == [["liars"], ["ombran", "herald"]]
 
 
 def test_ruzicka_by_hand():
-    table = words.ruzicka({"a": Counter(x=3, y=1), "b": Counter(x=10, z=10), "c": Counter(w=1)})
+    table = ruzicka({"a": Counter(x=3, y=1), "b": Counter(x=10, z=10), "c": Counter(w=1)})
     np.testing.assert_allclose(table, [[1, 0.5 / 1.5, 0], [0.5 / 1.5, 1, 0], [0, 0, 1]])
 
 
@@ -49,9 +52,7 @@ def test_intervals_are_wilsons(flagged, total):
 def test_topics_match_whole_words_and_phrases(tmp_path):
     (tmp_path / "topics.yaml").write_text("topics: {travel: [Bus, night train]}")
     posts = pd.Series(["The #BUS's late", "busy", "a night, train!", "@bus https://bus.example/bus"])
-    found = words.in_topics(
-        posts.map(lambda post: " ".join(words.words_of(post))), words.load_topics(tmp_path / "topics.yaml")
-    )
+    found = in_topics(posts.map(lambda post: " ".join(words_of(post))), load_topics(tmp_path / "topics.yaml"))
     assert found["travel"].tolist() == [True, False, True, False]
 
 

@@ -79,6 +79,24 @@ def test_a_few_posts_with_names_and_nothing_flagged(tmp_path, run):
     )
 
 
+def test_pseudonyms_follow_a_secret_key_and_not_the_seed(tmp_path, run, monkeypatch):
+    """Each author has a different number of posts, which shows who got which pseudonym."""
+    authors = [f"writer{number}" for number in range(1, 13) for _ in range(number)]
+    pd.DataFrame({"text": "The bus was late.", "author": authors}).to_csv(tmp_path / "posts.csv")
+    monkeypatch.setattr("mtlhate.research.analysis.report._write_page_and_figures", lambda *_: None)
+
+    def pseudonyms(key, seed=0):
+        monkeypatch.setenv("MTLHATE_PSEUDONYM_KEY", key)
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
+        mtlhate.analyze(run, tmp_path / "posts.csv", tmp_path / "out", seed=seed)
+        return pd.read_csv(tmp_path / "out" / "rates-author.csv").sort_values("posts")["author"].tolist()
+
+    assert pseudonyms("") != pseudonyms("")
+    assert pseudonyms("a" * 16) == pseudonyms("a" * 16, seed=1) != pseudonyms("b" * 16)
+    with pytest.raises(mtlhate.MtlhateError, match="could be guessed"):
+        pseudonyms("1234")
+
+
 @pytest.mark.parametrize("module", ["shap", "umap", "wordcloud"])
 def test_a_missing_extra_gives_its_install_command(tmp_path, run, monkeypatch, module):
     monkeypatch.setitem(sys.modules, module, None)
