@@ -41,6 +41,7 @@ _SQUEEZE: Rule = {"rule": "squeeze_spaces"}
 
 CLEANINGS: dict[str, list[Rule]] = {
     "robust": [
+        _replace(robust.BARE_AMPERSAND, "&amp;"),
         _UNESCAPE,
         _beyond_ascii(_CUT_ACCENTS),
         _NORMALIZE,

@@ -9,7 +9,7 @@ import regex
 NO_PROSE = regex.compile(r"@\s?\w+|#\s?\w+|\b(?:http|URL|RT)\b|[\p{Cc}\p{Cs}\p{Noncharacter_Code_Point}]")
 SHORTEST_TEXT = 15  # characters; the language of a shorter text is a guess
 LEAST_PERCENT = 25  # of a post, for a language to count as one of the post's
-LEAST_SHARE = 0.05  # of a dataset's posts, for a language to count as one of the dataset's
+LEAST_SHARE = 0.02  # of a dataset's posts, for a language to count as one of the dataset's
 UNSURE = {"un", "xxx", "zzp", "sco"}  # unknown, ignored, Pig Latin and Scots, which English slang often passes for
 
 

@@ -11,6 +11,7 @@ ENCLOSED = r"\U0001f130-\U0001f189\U0001f1e6-\U0001f1ff"  # letters in squares a
 ALPHABETIC = rf"\p{{Latin}}\p{{Greek}}\p{{Cyrillic}}\p{{Armenian}}!-~’{ENCLOSED}"  # these need no joiners or marks
 INVISIBLE = r"[\p{Default_Ignorable_Code_Point}\p{Cf}]"
 
+BARE_AMPERSAND = r"&(?=[a-zA-Z])(?!\w{2,8};|(?:amp|lt|gt|quot)\b)"  # HTML would read "&parasites" as "¶sites"
 BLANKS = r"[\u115f\u1160\u2800\U0001d159]"  # NFKC turns the other Hangul fillers into these
 HIDDEN = rf"{INVISIBLE}(?<=(?:[ {ALPHABETIC}]|^).){INVISIBLE}*"
 # Accents that NFKC could not join to their letter, stacks of accents, and lines through or under a letter.
@@ -71,7 +72,7 @@ PATTERNS = {
     # Four words or more with the same sign between them, outside handles.
     "chained": (
         r"@\w{1,15}\b(*SKIP)(*FAIL)|"
-        rf"{WORD_START}(?<word>{LINKED_WORD})(?=(?<gap>[-_+*|~]))"
+        rf"{WORD_START}(?<word>{LINKED_WORD})(?=(?<gap>[-_+*|~&/]))"
         rf"(?:\g<gap>(?<word>{LINKED_WORD}|\d{{1,3}}(?=\g<gap>\p{{Latin}}))){{3,}}+"
     ),
 }
@@ -80,7 +81,7 @@ PATTERNS = {
 HINTS = {
     "glued": r"[\xad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufeff\U000e0000-\U000e0fff]\S",
     "spaced": r"[^a-zA-Z0-9][\w@$'’🄰-🇿][^a-zA-Z0-9]{1,4}[\w@$'’!🄰-🇿](?![a-zA-Z0-9])",
-    "chained": r"([-_+*|~])[^\s_+*|~-]{1,31}\1[^\s_+*|~-]{1,31}\1",
+    "chained": r"([-_+*|~&/])[^\s_+*|~&/-]{1,31}\1[^\s_+*|~&/-]{1,31}\1",
     "substitute": (
         r"[0-9$@!|+I\x80-\u2000\u20a0-\U0001f1ff]"
         r"(?:(?<=[a-z]I)|(?<=[a-zA-Z][0-9$@])|(?<![I@])[a-zA-Z]|(?<=[^\x00-\x7f]))"

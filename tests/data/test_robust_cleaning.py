@@ -55,6 +55,7 @@ def test_a_disguise_is_undone(clean, post):
         ("https://go-away-zorblings.com", "http go-away-zorblings.com"),
         ("https://example.com/a/those-zorblings-are-fools", "http those zorblings are fools"),
         ("Ewww.Zorblings again", "Ewww.Zorblings again"),
+        ("zorblings&are&notable&parasites &amp; &#102;ools", "zorblings are notable parasites & fools"),
         ("www.fools all of them", "www.fools all of them"),
         ("https://t.co/x\u3164fools", "http fools"),
         ("@I @loathe @those @zorblings", "I loathe those zorblings"),
