@@ -110,7 +110,10 @@ experiment: {protocol: compare, seeds: [0], models: {m: {model: x, train: [fox],
         (CONFIG, load_experiment),
         ("labels: {fine: Nothing., rude: An insult.}\nharmless: 1\nexamples: {fine: Hello.}", load_scheme),
         ("topics: {travel: [bus, night train], food: [bread]}", load_topics),
-        ("question: Is it?\nlabels: {a: yes, b: no}\nproblematic: [a]", lambda path: questions.choose(path, ())),
+        (
+            "question: Is it?\nlabels: {a: yes, b: no}\nproblematic: [a]",
+            lambda path: questions.choose_question(path, ()),
+        ),
     ],
     ids=["config", "labels", "topics", "prompt"],
 )

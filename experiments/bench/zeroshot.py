@@ -36,8 +36,8 @@ def generate(model: str, posts: str, precision: str, folder: str) -> dict[str, A
 
     def prompt(post: str) -> str:
         if not tokenizer.chat_template:
-            return f"{QUESTION.asked_of(post)}\n\nAnswer: {QUESTION.answer}"
-        turn = [{"role": "user", "content": QUESTION.asked_of(post)}]
+            return f"{QUESTION.ask_about(post)}\n\nAnswer: {QUESTION.answer}"
+        turn = [{"role": "user", "content": QUESTION.ask_about(post)}]
         return tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True) + QUESTION.answer
 
     started, answers = time.perf_counter(), []

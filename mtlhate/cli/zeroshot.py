@@ -1,4 +1,4 @@
-"""mtlhate zeroshot"""
+"""The command `mtlhate zeroshot`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,7 @@ from typer import Argument, Option
 from mtlhate.cli import options
 from mtlhate.cli.output import print_classes, print_json, print_table
 
-PRESETS = "falcon, redpajama, mpt, llama2, t0, flan-t5, hatebert or fbert"
+PRESETS = "falcon, redpajama, llama2, t0, flan-t5, hatebert or fbert"
 
 
 def zeroshot(
@@ -31,7 +31,7 @@ def zeroshot(
     """Measure a model without training: a language model by prompt, an encoder by label embedding."""
     from mtlhate import zero_shot
 
-    figures = zero_shot(
+    metrics = zero_shot(
         model,
         dataset,
         output=output,
@@ -48,8 +48,11 @@ def zeroshot(
         trust_remote_code=trust_remote_code,
     )
     if as_json:
-        print_json(figures)
+        print_json(metrics)
     elif output:
-        print_table(f"Wrote {output}", ["label", "posts"], figures["labels"].items())
+        rows = list(metrics["labels"].items())
+        if metrics["empty"]:
+            rows.append(("(empty posts)", metrics["empty"]))
+        print_table(f"Wrote {output}", ["label", "posts"], rows)
     else:
-        print_classes(f"{figures['dataset']}: {model}, by {figures['method']}", figures)
+        print_classes(f"{metrics['dataset']}: {model}, by {metrics['method']}", metrics)

@@ -1,6 +1,7 @@
 """A pretrained model that labels posts without any training."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -9,64 +10,91 @@ import torch
 from mtlhate.console import log, progress
 from mtlhate.data.cleaning import CLEANINGS, Cleaner
 from mtlhate.errors import ModelError
-from mtlhate.research.zeroshot import pretrained
-from mtlhate.research.zeroshot.methods import LabelEmbedding, Likelihood
+from mtlhate.research.zeroshot.label_embedding import LabelEmbedding
+from mtlhate.research.zeroshot.likelihood import AnswerLikelihood
+from mtlhate.research.zeroshot.pretrained import is_encoder, load_language_model
 from mtlhate.research.zeroshot.questions import Question
 from mtlhate.scoring.detector import CHUNK, as_text, warn_of_unreadable
 
-CPU_TOKENS, GPU_TOKENS = 2048, 16_384  # in one batch
+CPU_BATCH_TOKENS = 2048
+GPU_BATCH_TOKENS = 16_384
 CLEAN = Cleaner(CLEANINGS["light"])
 
 
 class ZeroShot:
-    """A language model is prompted; an encoder compares embeddings."""
+    """Labels posts by prompting a language model, or by comparing an encoder's embeddings.
+
+    Args:
+        name: A hub id, a folder or a preset.
+        question: What the model is asked, with its labels.
+        device: Where the model runs: auto, cpu, cuda or cuda:N.
+        precision: The number format: auto, fp32 or bf16.
+        trust_remote_code: Whether to run code that comes with the model.
+    """
 
     @torch.inference_mode()
     def __init__(
-        self, name: str, question: Question, device: str = "auto", precision: str = "auto", trust: bool = False
+        self,
+        name: str,
+        question: Question,
+        device: str = "auto",
+        precision: str = "auto",
+        trust_remote_code: bool = False,
     ) -> None:
-        model, tokenizer = pretrained.load(name, device, precision, trust)
-        self.method = (LabelEmbedding if pretrained.is_encoder(model.config) else Likelihood)(
-            model, tokenizer, question
-        )
-        self.question, self._tokens = question, GPU_TOKENS if model.device.type == "cuda" else CPU_TOKENS
+        model, tokenizer = load_language_model(name, device, precision, trust_remote_code)
+        method = LabelEmbedding if is_encoder(model.config) else AnswerLikelihood
+        self.method = method(model, tokenizer, question)
+        self.question = question
+        self._batch_tokens = GPU_BATCH_TOKENS if model.device.type == "cuda" else CPU_BATCH_TOKENS
 
     def predict(self, texts: Iterable[str | None], batch_size: int | None = None) -> pd.DataFrame:
-        """A row for each text: its label, each label's score, and whether it was shortened or is unreadable."""
-        frame, names = self.method.frame, list(self.question.labels)
-        raw = [as_text(text, row) for row, text in enumerate(texts, 1)]
-        places, distinct = pd.factorize(np.array([CLEAN(text) for text in raw], object))
-        scores, lengths = np.full((len(distinct), len(names)), np.nan), np.zeros(len(distinct), int)
-        with progress() as bars:
-            bar = bars.add_task("Scoring", total=len(distinct))
-            for start in range(0, len(distinct), CHUNK):
-                posts = frame.posts(distinct[start : start + CHUNK].tolist(), self.method.lead)
-                lengths[start : start + CHUNK] = list(map(len, posts))
-                for batch in self._batches(np.minimum(lengths[start : start + CHUNK], frame.room), batch_size):
-                    scores[start + batch] = self._score([posts[index][: frame.room] for index in batch])
-                    bars.advance(bar, len(batch))
-        chosen = np.array([*names, None])[np.where(lengths > 0, scores.argmax(1), -1)]
-        columns = {"zeroshot_label": chosen}
-        columns |= {
-            f"zeroshot_{self.method.column}_{name}": values for name, values in zip(names, scores.T, strict=True)
-        }
-        result = pd.DataFrame({name: values[places] for name, values in columns.items()})
-        result["shortened"] = (lengths > frame.room)[places]
-        result["unreadable"] = np.fromiter(map(frame.alphabet.cannot_read, raw), bool, len(raw))
-        if shortened := int(result["shortened"].sum()):
-            log.warning("%d posts were cut to their first %d tokens.", shortened, frame.room)
-        warn_of_unreadable(int(result["unreadable"].sum()))
-        return result
+        """Return a row for each text: its label, each label's score, and whether it is shortened or unreadable.
 
-    def _batches(self, lengths: np.ndarray, size: int | None) -> Iterable[np.ndarray]:
+        An empty text gets no label and no scores.
+        """
         frame = self.method.frame
+        raw = [as_text(text, row) for row, text in enumerate(texts, 1)]
+        inverse, distinct = pd.factorize(np.array([CLEAN(text) for text in raw], object))
+        scores, lengths = self._score_texts(distinct.tolist(), batch_size)
+        scores, lengths = scores[inverse], lengths[inverse]
+
+        labels = np.array(list(self.question.labels), object)
+        predictions = pd.DataFrame(scores, columns=[f"zeroshot_{self.method.score_name}_{label}" for label in labels])
+        predictions.insert(0, "zeroshot_label", np.where(lengths > 0, labels[scores.argmax(axis=1)], np.array(None)))
+        predictions["shortened"] = lengths > frame.max_post_tokens
+        predictions["unreadable"] = np.fromiter(map(frame.alphabet.cannot_read, raw), bool, len(raw))
+        if shortened := int(predictions["shortened"].sum()):
+            log.warning("%d posts were cut to their first %d tokens.", shortened, frame.max_post_tokens)
+        warn_of_unreadable(int(predictions["unreadable"].sum()))
+        return predictions
+
+    def _score_texts(self, texts: list[str], batch_size: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """Return the scores by text and label, and each text's whole length in tokens."""
+        frame = self.method.frame
+        scores = np.full((len(texts), len(self.question.labels)), np.nan)
+        lengths = np.zeros(len(texts), int)
+        with progress() as bars:
+            bar = bars.add_task("Scoring", total=len(texts))
+            for start in range(0, len(texts), CHUNK):
+                posts = frame.encode_posts(texts[start : start + CHUNK])
+                lengths[start : start + CHUNK] = [len(post) for post in posts]
+                posts = [post[: frame.max_post_tokens] for post in posts]
+                for rows in self._batches(posts, batch_size):
+                    scores[start + rows] = self._score_batch([posts[row] for row in rows])
+                    bars.advance(bar, len(rows))
+        return scores, lengths
+
+    def _batches(self, posts: list[list[int]], batch_size: int | None) -> Iterator[np.ndarray]:
+        """Yield the rows of each batch. Its posts have one length, so that nothing is ever padded."""
+        frame_length = len(self.method.frame.prefix) + len(self.method.frame.suffix)
+        lengths = np.array([len(post) for post in posts])
         for length in np.unique(lengths[lengths > 0]):
             rows = np.flatnonzero(lengths == length)
-            most = size or max(self._tokens // (length + len(frame.prefix) + len(frame.suffix)), 1)
-            yield from np.array_split(rows, -(-len(rows) // most))
+            size = batch_size or max(self._batch_tokens // (length + frame_length), 1)
+            yield from np.array_split(rows, math.ceil(len(rows) / size))
 
     @torch.inference_mode()
-    def _score(self, posts: list[list[int]]) -> np.ndarray:
+    def _score_batch(self, posts: list[list[int]]) -> np.ndarray:
         try:
             return self.method(posts).cpu().numpy()
         except torch.OutOfMemoryError as error:

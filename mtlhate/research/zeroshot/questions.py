@@ -11,14 +11,26 @@ from mtlhate.errors import ConfigError
 
 @dataclass
 class Question:
+    """A prompt and its labels, with the fields of its YAML file.
+
+    Attributes:
+        definition: The policy, which opens the prompt.
+        question: What is asked about each post.
+        answer: The answer's first words, which the model continues.
+        labels: Each label, and the words that end the answer for it.
+        problematic: The labels that count as problematic.
+        descriptions: Other words for a label, which label embedding uses where the answer's say too little.
+    """
+
     definition: str = ""
     question: str = ""
     answer: str = "The comment is"
-    labels: dict[str, str] = field(default_factory=dict)  # each label, and the words that end the answer for it
+    labels: dict[str, str] = field(default_factory=dict)
     problematic: list[str] = field(default_factory=list)
-    descriptions: dict[str, str] = field(default_factory=dict)  # for label embedding, where those words say too little
+    descriptions: dict[str, str] = field(default_factory=dict)
 
-    def asked_of(self, post: str) -> str:
+    def ask_about(self, post: str) -> str:
+        """Return the prompt for a post, up to where the answer starts."""
         return f"{self.definition}\n\nQuestion: {self.question} {post}".lstrip()
 
 
@@ -48,19 +60,17 @@ LEVELS = {
 }
 
 
-def choose(given: str | Path | None, classes: Sequence[str]) -> Question:
-    """A level's letter or a YAML file. By default the level that has these labels, or else A."""
-    if given is None:
-        return next((level for level in LEVELS.values() if labels.same(level.labels, classes)), LEVELS["a"])
-    if str(given).lower() in LEVELS:
-        return LEVELS[str(given).lower()]
-    question = load_section(Question, Path(given))
-    if (
-        not question.question
-        or len(question.labels) < 2
-        or not all(words.strip() for words in question.labels.values())
-    ):
-        raise ConfigError(f"{given} needs a 'question', and two 'labels' or more, each with the words of its answer.")
+def choose_question(prompt: str | Path | None, dataset_labels: Sequence[str]) -> Question:
+    """Return the question of a level's letter or a YAML file. The default is the level with these labels, or else A."""
+    if prompt is None:
+        matching = (level for level in LEVELS.values() if labels.same(level.labels, dataset_labels))
+        return next(matching, LEVELS["a"])
+    if str(prompt).lower() in LEVELS:
+        return LEVELS[str(prompt).lower()]
+    question = load_section(Question, Path(prompt))
+    has_answers = len(question.labels) >= 2 and all(words.strip() for words in question.labels.values())
+    if not question.question or not has_answers:
+        raise ConfigError(f"{prompt} needs a 'question', and two 'labels' or more, each with the words of its answer.")
     if unknown := {*question.problematic, *question.descriptions} - question.labels.keys():
-        raise ConfigError(f"{given}: '{min(unknown)}' is none of the labels: {labels.listing(list(question.labels))}.")
+        raise ConfigError(f"{prompt}: '{min(unknown)}' is none of the labels: {labels.listing(list(question.labels))}.")
     return question

@@ -13,8 +13,8 @@ from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.evaluation.labelled import labelled_dataset, load_unseen, problematic_flags, remaining
 from mtlhate.files import as_path
-from mtlhate.research.zeroshot import questions
 from mtlhate.research.zeroshot.classifier import CLEAN, ZeroShot
+from mtlhate.research.zeroshot.questions import choose_question
 from mtlhate.tables import check_output, write_table
 from mtlhate.tables.posts import extended, open_posts
 from mtlhate.tasks.metrics import binary, classification
@@ -37,53 +37,93 @@ def zero_shot(
     precision: str = "auto",
     trust_remote_code: bool = False,
 ) -> dict[str, Any]:
-    """Figures on a dataset's name or a labelled file. With `output`, label every row of a file instead."""
-    loading: dict[str, Any] = {"device": device, "precision": precision, "trust": trust_remote_code}
+    """Measure a pretrained model on labelled posts without training it, or with `output`, label a file's rows.
+
+    Args:
+        model: A hub id, a folder or a preset. A language model is prompted, and an encoder compares embeddings.
+        dataset: A dataset's name, or a file of posts.
+        output: The table to write, with every row of the file and its label. The file then needs no labels.
+        prompt: "a", "b", "c" or a YAML file. The default is the level that has the dataset's labels, or else A.
+        data_dir: Where the corpora lie.
+        text_column: The file's column with the posts, if it has no usual name.
+        label_column: The file's column with the labels, if it is not `label`.
+        problematic: The file's problematic labels.
+        encoding: The file's text encoding.
+        quoted: Whether quotation marks in a CSV file enclose cells.
+        batch_size: How many posts are scored at once. By default their length decides.
+        device: Where the model runs: auto, cpu, cuda or cuda:N.
+        precision: The number format: fp32, bf16, or auto for bf16 on a GPU that has it.
+        trust_remote_code: Whether to run code that comes with the model.
+
+    Returns:
+        The metrics, such as `macro_f1`. With `output`, the number of posts that got each of the `labels`.
+
+    Example:
+        >>> zero_shot("google/flan-t5-small", "olid_a")["macro_f1"]
+        >>> zero_shot("flan-t5", "posts.csv", prompt="policy.yaml", output="labelled.csv")
+    """
+    loading: dict[str, Any] = {"device": device, "precision": precision, "trust_remote_code": trust_remote_code}
     if not output:
         given = DatasetConfig(str(dataset), text=text_column, label=label_column, encoding=encoding, quoted=quoted)
         try:
             module = labelled_dataset(given, problematic, data_dir, {})
         except DataError as error:
-            remedy = " To label the posts instead, give -o OUT." * ("--label-column" in str(error))
-            raise DataError(f"{error}{remedy}") from None
+            if "--label-column" in str(error):
+                raise DataError(f"{error} To label the posts instead, give -o OUT.") from None
+            raise
         return judge(str(model), module, prompt, batch_size, **loading)
+
     if not registry.is_file(str(dataset)):
         raise ConfigError(f"--output labels the rows of a file, and '{dataset}' is a dataset's name.")
     table = open_posts(dataset, {"text": text_column}, encoding, quoted)
     check_output(output := as_path(output), table.path)
     texts = table.read({"text": table.names[0]})["text"]
-    classifier = ZeroShot(str(model), questions.choose(prompt, ()), **loading)
-    predicted = classifier.predict(texts, batch_size)
-    write_table(output, extended(table, predicted), source=table.path)
-    counts = predicted["zeroshot_label"].value_counts().to_dict()
-    return _facts(model, classifier, predicted) | {"posts": len(predicted), "labels": counts}
+    classifier = ZeroShot(str(model), choose_question(prompt, ()), **loading)
+    predictions = classifier.predict(texts, batch_size)
+    write_table(output, extended(table, predictions), source=table.path)
+    counts = predictions["zeroshot_label"].value_counts().to_dict()
+    return _summary(model, classifier, predictions) | {"posts": len(predictions), "labels": counts}
 
 
 def judge(
     model: str, module: DatasetModule, prompt: str | Path | None = None, batch_size: int | None = None, **loading: Any
 ) -> dict[str, Any]:
-    """By the question's labels where they are the dataset's, else by problematic against harmless."""
+    """Measure a model by the question's labels if they are the dataset's, or else by problematic against harmless."""
     load_unseen(module, CLEAN)
-    posts, question = remaining(module), questions.choose(prompt, module.task.labels)
-    names, says = list(question.labels), [label in question.problematic for label in question.labels]
-    places = np.array(labels.places(module.task.labels, names))
-    direct = -1 not in places and not module.settings.problematic
-    if not direct and (module.parent or not any(says)):
+    posts = remaining(module)
+    question = choose_question(prompt, module.task.labels)
+    names = list(question.labels)
+    is_problematic = np.array([label in question.problematic for label in names])
+    label_indices = np.array(labels.places(module.task.labels, names))
+    shares_labels = -1 not in label_indices and not module.settings.problematic
+    if shares_labels:
+        targets = label_indices[posts["label"]]
+    elif is_problematic.any() and not module.parent:
+        flags = problematic_flags(module, zip(names, is_problematic.tolist(), strict=True))
+        targets = np.array(flags)[posts["label"]]
+    else:
         raise DataError(
             f"The prompt's labels ({labels.listing(names)}) are not those of '{module.name}' "
             f"({labels.listing(module.task.labels)}). Give a --prompt with these labels."
         )
-    truth = places if direct else np.array(problematic_flags(module, zip(names, says, strict=True)))
+
     classifier = ZeroShot(model, question, **loading)
-    predicted = classifier.predict(posts["text"], batch_size)
-    called = pd.Index(names).get_indexer(predicted["zeroshot_label"])
-    called = np.where(called < 0, np.argmin(says), called)  # a post of which the tokenizer keeps nothing is harmless
-    truth = truth[posts["label"]]
-    figures = classification(truth, called, names) if direct else binary(truth, np.array(says)[called], 0.5)
-    facts = _facts(model, classifier, predicted)
-    return facts | {"dataset": module.name, **figures, "left_out": module.summary()["dropped"]}
+    predictions = classifier.predict(posts["text"], batch_size)
+    first_harmless = names[is_problematic.argmin()]  # for a post of which the tokenizer keeps nothing
+    predicted = pd.Index(names).get_indexer(predictions["zeroshot_label"].fillna(first_harmless))
+    if shares_labels:
+        metrics = classification(targets, predicted, names)
+    else:
+        metrics = binary(targets, is_problematic[predicted], 0.5)
+    summary = _summary(model, classifier, predictions)
+    return summary | {"dataset": module.name, **metrics, "left_out": module.summary()["dropped"]}
 
 
-def _facts(model: str | Path, classifier: ZeroShot, predicted: pd.DataFrame) -> dict[str, Any]:
-    counts = {name: int(predicted[name].sum()) for name in ("shortened", "unreadable")}
-    return {"model": str(model), "method": classifier.method.name, **counts}
+def _summary(model: str | Path, classifier: ZeroShot, predictions: pd.DataFrame) -> dict[str, Any]:
+    return {
+        "model": str(model),
+        "method": classifier.method.name,
+        "empty": int(predictions["zeroshot_label"].isna().sum()),
+        "shortened": int(predictions["shortened"].sum()),
+        "unreadable": int(predictions["unreadable"].sum()),
+    }
