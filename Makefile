@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo detector test lint bench gpu-check
+.PHONY: demo detector test test-avx2 lint bench gpu-check
 
 demo: .venv/installed
 	$(BIN)/mtlhate demo
@@ -12,6 +12,12 @@ detector: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal
+
+# The tests that depend on the CPU's instructions, with torch, oneDNN and MKL held to those of a CPU without AVX-512.
+test-avx2: .venv/installed-dev
+	ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 \
+		$(BIN)/pytest tests/model tests/scoring/test_detector.py tests/training/test_train.py \
+		-k "precision or bf16 or broken_operator or other_encoders or stored_model"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,52 +1,197 @@
-"""What only a GPU can show. `make gpu-check` runs these."""
+"""The CUDA branches: on the real GPU where there is one, as in `make gpu-check`, and on a pretend GPU elsewhere."""
+
+import math
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
 from mtlhate import Detector
-from mtlhate.config import ModelConfig
-from mtlhate.model.fast.graphs import Graphed, compiled
-from mtlhate.model.pretrained import load_pretrained
-from mtlhate.training.callbacks.acceleration import agrees
-from tests.support import FAULTY, FORUM, Process, cli, make_encoder, weights, write_config
+from mtlhate.model.fast.acceleration import accelerate, agrees, compiled
+from mtlhate.model.fast.attention import BucketAttention, FlashAttention, TiledAttention, has_triton
+from mtlhate.model.fast.frozen import FrozenEncoder, precisions
+from mtlhate.model.fast.graphs import Graphed
+from mtlhate.model.fast.packing import Pack
+from tests.model.support import load, random_windows, relative_error, separately, trainable
+from tests.pretend_gpu import HAS_REAL_GPU, any_gpu, any_gpu_in_this_process, pretend_gpu
+from tests.support import FAMILIES, FAULTY, FORUM, Process, cli, make_encoder, weights, write_config
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 ON_GPU = {"accelerator": "gpu", "devices": 1, "precision": "bf16-mixed"}
+needs_real_gpu = pytest.mark.skipif(not HAS_REAL_GPU, reason="needs a real GPU")
+in_bf16 = partial(torch.autocast, "cuda", torch.bfloat16, cache_enabled=False)
 
 
-def on_gpu(folder, family="bert"):
-    encoder = load_pretrained(ModelConfig(str(make_encoder(folder, family))))[0].cuda().train()
+@pytest.fixture
+def gpu():
+    with any_gpu():
+        yield
+
+
+def on_gpu(folder, **settings):
+    encoder = load(folder, **{"dropout": 0.0} | settings).cuda().train()
     encoder.check()
     return encoder
 
 
-def random_posts(seed, count=32):
-    random = np.random.default_rng(seed)
-    return [random.integers(5, 200, length) for length in random.integers(2, 40, count)]
+def loss_of(encode, windows):
+    with in_bf16():
+        return encode(windows)[:, ::2].square().mean()
 
 
-@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta", "distilbert", "modernbert"])
-def test_packed_equals_padded(tmp_path, family):
-    encoder = on_gpu(tmp_path, family)
-    assert encoder.flash
-    assert agrees(lambda posts: encoder._by_length(posts, np.array([len(p) for p in posts])), encoder, random_posts(0))
+def take_gradient(encoder):
+    gradient = torch.cat([weight.grad.flatten() for weight in trainable(encoder)])
+    encoder.zero_grad()
+    return gradient
 
 
-@pytest.mark.parametrize("compile_first", [False, True])
-def test_graphed_equals_eager_on_posts_that_it_was_not_captured_with(tmp_path, compile_first):
-    encoder = on_gpu(tmp_path)
-    graphed = Graphed(compiled(encoder) if compile_first else encoder, most_tokens=4096)
-    assert all(agrees(graphed, encoder, random_posts(seed, 16 + 4 * seed)) for seed in range(8))
-    assert 1 < len(graphed.graphs) < 8
+@pytest.mark.parametrize("family", FAMILIES)
+def test_training_and_scoring_equal_separate_encoding(gpu, tmp_path, family):
+    encoder = on_gpu(make_encoder(tmp_path, family))
+    windows = random_windows(encoder)
+    if family != "deberta-v2":
+        assert encoder.gpu_attention is (TiledAttention if has_triton() else FlashAttention)
+        assert agrees(encoder, encoder, windows)
+    expected = separately(encoder, windows)
+    assert relative_error(FrozenEncoder(encoder, "fp32")(windows), expected) < 1e-4
+    assert relative_error(FrozenEncoder(encoder, "bf16")(windows), expected) < 0.02
 
 
-def test_a_graphed_run_resumes_and_its_model_scores_on_a_cpu(tmp_path, encoder):
-    config = write_config(tmp_path, encoder, datasets=FAULTY, trainer=ON_GPU | {"max_epochs": 40})
-    assert "failed" not in cli("train", config, f"output={tmp_path}/whole").ok().err
-    assert Process(tmp_path, "train", config, env={"FAULT": "SIGTERM:13"}).wait().status == 143
+@needs_real_gpu
+@pytest.mark.parametrize(("size", "dtype"), [(32, torch.bfloat16), (64, torch.bfloat16), (64, torch.float16)])
+def test_tiled_attention_equals_plain_attention(size, dtype):
+    device = torch.device("cuda")
+    for seed in range(5):
+        lengths = np.random.default_rng(seed).permutation([1, 1, 2, 63, 64, 65, 512, *range(3 + seed, 90, 7)])
+        qkv = torch.randn(lengths.sum(), 3, 3, size, device=device, requires_grad=True)
+        tiled = TiledAttention(Pack.of([], lengths, device), 512)(qkv.to(dtype), 0.0, None).float()
+        plain = BucketAttention(lengths, device)(qkv, 0.0, None)
+        upstream = torch.randn_like(plain)
+        torch.testing.assert_close(tiled, plain, atol=0.04, rtol=0.02)
+        gradients = [torch.autograd.grad(mixed, qkv, upstream) for mixed in (tiled, plain)]
+        torch.testing.assert_close(*gradients, atol=0.08, rtol=0.02)
+
+
+@pytest.mark.parametrize(("pooling", "dropout"), [("mean", 0.0), ("first", 0.1)])
+def test_graphs_equal_the_plain_pass_on_windows_and_weights_that_they_were_not_captured_with(
+    gpu, encoder, pooling, dropout
+):
+    encoder = on_gpu(encoder, pooling=pooling, dropout=dropout)
+    graphed = Graphed(encoder, most_tokens=4096)
+    for seed, count in enumerate([14, 26, 14]):
+        assert agrees(graphed, encoder, random_windows(encoder, seed, count))
+        for weight in trainable(encoder):
+            weight.detach().mul_(1.1)
+    assert len(graphed.graphs) == 2
+
+
+@needs_real_gpu
+@pytest.mark.parametrize(("family", "dropout"), [("bert", 0.0), ("bert", 0.1), ("modernbert", 0.0)])
+def test_compiled_layers_equal_the_plain_pass_with_and_without_graphs(tmp_path, family, dropout):
+    encoder = on_gpu(make_encoder(tmp_path, family), dropout=dropout)
+    fast = compiled(encoder)
+    graphed = Graphed(fast, most_tokens=4096)
+    for count in (14, 40):
+        assert agrees(fast, encoder, random_windows(encoder, count=count))
+        assert agrees(graphed, encoder, random_windows(encoder, count=count))
+    assert len(graphed.graphs) == 2
+
+
+@pytest.mark.parametrize("backward", ["after each pass", "once"])
+def test_the_gradients_of_graphed_passes_add_up(gpu, encoder, backward):
+    encoder = on_gpu(encoder)
+    steps = [random_windows(encoder, seed) for seed in range(3)]
+    sum(loss_of(encoder, windows) for windows in steps).backward()
+    expected = take_gradient(encoder)
+
+    graphed = Graphed(encoder, most_tokens=4096)
+    losses = (loss_of(graphed, windows) for windows in steps)
+    for loss in [sum(losses)] if backward == "once" else losses:
+        loss.backward()
+    assert graphed.graphs
+    assert relative_error(take_gradient(encoder), expected) < 0.02
+
+
+def test_graphs_draw_new_dropout_from_the_seed(gpu, encoder):
+    encoder = on_gpu(encoder, dropout=0.1)
+    graphed, windows, losses = Graphed(encoder, most_tokens=4096), random_windows(encoder), []
+    loss_of(graphed, windows)
+    for seed in (0, 1, 0):
+        torch.manual_seed(seed)
+        with in_bf16():
+            losses.append(graphed(windows).detach())
+    assert relative_error(losses[0], losses[2]) < 1e-5 < 0.01 < relative_error(losses[0], losses[1])
+
+
+def test_graphs_step_aside_for_a_weight_that_is_frozen_later(gpu, encoder):
+    encoder = on_gpu(encoder)
+    graphed, windows = Graphed(encoder, most_tokens=4096), random_windows(encoder)
+    loss_of(graphed, windows).backward()
+    encoder.zero_grad()
+    frozen = trainable(encoder)[-1].requires_grad_(False)
+    loss_of(graphed, windows).backward()
+    assert frozen.grad is None
+
+
+def test_a_second_backward_pass_through_a_graph_is_refused(gpu, encoder):
+    encoder = on_gpu(encoder)
+    loss = loss_of(Graphed(encoder, most_tokens=4096), random_windows(encoder))
+    loss.backward(retain_graph=True)
+    with pytest.raises(RuntimeError, match="accelerate=never"):
+        loss.backward()
+
+
+def test_running_out_of_memory_in_a_capture_frees_every_graph(gpu, encoder, monkeypatch):
+    def out_of_memory():
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    encoder = on_gpu(encoder)
+    graphed = Graphed(encoder, most_tokens=4096)
+    loss_of(graphed, random_windows(encoder)).backward()
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", out_of_memory)
+    assert agrees(graphed, encoder, random_windows(encoder, count=30))
+    assert not graphed.graphs
+
+
+@pytest.mark.parametrize(
+    ("job", "graphs"),
+    [({}, True), ({"steps": 100}, False), ({"ranks": 2}, False), ({"most_tokens": 400}, False)],
+)
+def test_graphs_are_for_a_long_job_on_one_rank_whose_steps_fit_in_a_pass(gpu, encoder, job, graphs):
+    encoder = on_gpu(encoder)
+    encode = accelerate(encoder, random_windows(encoder), **{"steps": 1000, "most_tokens": 4096} | job)
+    assert isinstance(encode.__self__, Graphed) == graphs
+
+
+@pytest.mark.skipif(HAS_REAL_GPU, reason="pretends to be a T4")
+def test_a_gpu_without_bf16_takes_the_plain_paths(encoder):
+    with pretend_gpu(capability=(7, 5)):
+        encoder = on_gpu(encoder)
+        windows = random_windows(encoder)
+        assert precisions(encoder) == ["fp32"]
+        assert accelerate(encoder, windows, math.inf, most_tokens=4096) == encoder.forward
+        assert relative_error(FrozenEncoder(encoder, "fp32")(windows), separately(encoder, windows)) < 1e-4
+
+
+@needs_real_gpu
+def test_a_run_in_fp16_learns(tmp_path, encoder):
+    trainer = ON_GPU | {"precision": "16-mixed", "max_epochs": 15}
+    cli("train", write_config(tmp_path, encoder, trainer=trainer, training={"learning_rate": 3e-3})).ok()
+    flagged = Detector.load(tmp_path / "run").predict(FORUM["post"])["problematic"]
+    assert (flagged == (FORUM["label"] == "hate")).mean() > 0.9
+
+
+def test_a_graphed_run_resumes_and_its_model_scores_on_a_cpu(gpu, tmp_path, encoder, monkeypatch):
+    """The pretend GPU is too slow for a run that learns."""
+    epochs = 30 if HAS_REAL_GPU else 2
+    config = write_config(tmp_path, encoder, datasets=FAULTY, trainer=ON_GPU | {"max_epochs": epochs})
+    monkeypatch.setattr("mtlhate.model.fast.acceleration.GRAPH_STEPS", 1)
+    assert "with: fused attention, CUDA graphs." in cli("train", config, f"output={tmp_path}/whole").ok().err
+    stopped = Process(tmp_path, "train", config, env={"FAULT": "SIGTERM:13"}, before=any_gpu_in_this_process).wait()
+    assert stopped.status == 143, stopped.err
     cli("train", config).ok()
     torch.testing.assert_close(weights(tmp_path / "run"), weights(tmp_path / "whole"), atol=0.02, rtol=0)
-    cpu, gpu = (Detector.load(tmp_path / "run", device=device).predict(FORUM["post"]) for device in ("cpu", "cuda"))
-    np.testing.assert_allclose(cpu["problematic_score"], gpu["problematic_score"], atol=1e-3)
-    assert (cpu["problematic"] == (FORUM["label"] == "hate")).mean() > 0.9
+    cpu, cuda = (Detector.load(tmp_path / "run", device=device).predict(FORUM["post"]) for device in ("cpu", "cuda"))
+    np.testing.assert_allclose(cpu["problematic_score"], cuda["problematic_score"], atol=1e-3)
+    if HAS_REAL_GPU:
+        assert (cpu["problematic"] == (FORUM["label"] == "hate")).mean() > 0.9

@@ -1,95 +1,121 @@
-"""The shared encoder: posts in, one vector a post out."""
+"""The shared encoder: windows of tokens in, and a vector for each window or for each token out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mtlhate.console import log
-from mtlhate.errors import first_line
+from mtlhate.model.fast.attention import Attention, BucketAttention, FlashAttention, best_gpu_attention
 from mtlhate.model.fast.blocks import Stack, stack_of
 from mtlhate.model.fast.hardware import has_bf16, keep_freed_memory
-from mtlhate.model.fast.packing import Attention, BucketAttention, FlashAttention, Pack, filled, round_up, to_device
+from mtlhate.model.fast.packing import Pack, Windows, lengths_of, round_up, to_device, with_fillers
+from mtlhate.model.fast.trials import passes_trial
 
 
 class Encoder(nn.Module):
-    """Runs a Transformers model without padding where `blocks` knows it, and padded by length group elsewhere."""
+    """Runs a Transformers model without padding where its family is known, and padded by length group elsewhere.
+
+    Args:
+        model: The Transformers model, which keeps the weights.
+        pooling: How token states become one vector: "mean", "first", or BERT's "pooler".
+        window: The largest number of tokens in a window.
+
+    Example:
+        >>> encoder = Encoder(transformers.AutoModel.from_pretrained(name), "mean", window=512)
+        >>> encoder.check()
+        >>> vectors = encoder([np.array([101, 7592, 102]), np.array([101, 2748, 999, 102])])
+    """
 
     def __init__(self, model: Any, pooling: str, window: int) -> None:
         super().__init__()
         keep_freed_memory()
         self.model, self.pooling, self.window = model, pooling, window
         self.stack: Stack | None = stack_of(model)
-        self.flash = False
+        self.gpu_attention: type[FlashAttention] | None = None
 
     @property
     def device(self) -> torch.device:
+        """The device that holds the weights."""
         return self.model.get_input_embeddings().weight.device
 
     @property
     def width(self) -> int:
+        """The size of a vector."""
         return self.model.config.hidden_size
 
-    def forward(self, posts: Sequence[np.ndarray]) -> Tensor:
-        lengths = np.fromiter(map(len, posts), np.int64, len(posts))
+    def forward(self, windows: Windows) -> Tensor:
+        """Return one pooled vector for each window of token ids, as [windows, width] in fp32."""
         if self.stack is None:
-            return self._by_length(posts, lengths)
-        lengths = filled(lengths, int(round_up(lengths.sum(), 8, 16)), self.window)  # kernels are built per size
-        pack = Pack.of(posts, lengths, self.device)
-        if self.flash and torch.is_autocast_enabled("cuda"):
-            return self.packed(pack, FlashAttention(pack.bounds, int(round_up(lengths.max(), 128, 1))))[: len(posts)]
-        return self.packed(pack, BucketAttention(lengths, self.device))[: len(posts)]
+            return torch.stack(self._by_length(windows, self.padded))
+        return self.packed(*self._pack(windows))[: len(windows)]
+
+    def token_states(self, windows: Windows) -> Tensor:
+        """Return the last layer's state of every token, with the windows end to end, as [tokens, width] in fp32."""
+        if self.stack is None:
+            rows = self._by_length(windows, self._padded_states)
+            return torch.cat([row[: len(window)] for row, window in zip(rows, windows, strict=True)])
+        return self._packed_states(*self._pack(windows))[: lengths_of(windows).sum()]
 
     def packed(self, pack: Pack, attend: Attention) -> Tensor:
-        assert self.stack
-        hidden = self.stack.embed(pack)
-        first = None if self.pooling == "mean" else pack.bounds[:-1].clamp(max=len(hidden) - 1)
-        for block in self.stack.blocks:
-            hidden = block(hidden, pack, attend, first if block is self.stack.blocks[-1] else None, self.training)
-        hidden = self.stack.finish(hidden).float()
-        if first is not None:
-            return self._pool_first(hidden)
+        """Return one pooled vector for each window of a pack, its fillers included."""
+        if self.pooling != "mean":
+            first_tokens = pack.bounds[:-1].clamp(max=len(pack.ids) - 1)
+            return self._pool_first(self._packed_states(pack, attend, keep=first_tokens))
+        states = self._packed_states(pack, attend)
         lengths = pack.bounds.diff().clamp(min=1)
-        return hidden.new_zeros(len(lengths), self.width).index_add(0, pack.owners, hidden) / lengths[:, None]
+        return states.new_zeros(len(lengths), self.width).index_add(0, pack.owners, states) / lengths[:, None]
 
     def padded(self, ids: Tensor, mask: Tensor) -> Tensor:
-        """The model's own forward pass: the reference for `packed`, and what is exported."""
-        hidden = self.model(input_ids=ids, attention_mask=mask).last_hidden_state.float()
-        if self.pooling == "mean":
-            return (hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
-        return self._pool_first(hidden[:, 0])
+        """Return pooled vectors by the model's own forward pass. This is the reference, and what is exported."""
+        states = self._padded_states(ids, mask)
+        if self.pooling != "mean":
+            return self._pool_first(states[:, 0])
+        return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
     def check(self) -> None:
-        """Compare the packed pass with separate encoding on this device, and give up whatever differs."""
+        """Compare the packed pass and the GPU's kernels with the plain ones on this device, and drop what differs."""
+        self.gpu_attention = None
         if self.stack is None:
             return
-        vocabulary = self.model.get_input_embeddings().num_embeddings
-        reach = max(getattr(block, "reach", None) or 0 for block in self.stack.blocks)
-        lengths = np.minimum([5, 11, 3, reach + 7], self.window)
-        posts = [
-            np.random.default_rng(length).integers(vocabulary // 2, vocabulary * 3 // 4, length) for length in lengths
-        ]
-        was_training = self.training
+        blocks, was_training = self.stack.blocks, self.training
+        reaches = {block.reach for block in blocks}
         self.eval()
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
-            separate = torch.cat([self._by_length([post], np.array([len(post)])) for post in posts])
-            if not self._gives(posts, separate, tolerance=1e-3):
-                log.warning("This encoder differs when packed, so its posts are padded instead.")
+            if not passes_trial("The packed pass", lambda: self._beside_padded(reaches), tolerance=1e-3):
                 self.stack = None
-            elif self.device.type == "cuda" and has_bf16(self.device):
-                self.flash = True
-                with torch.autocast("cuda", torch.bfloat16):
-                    self.flash = self._gives(posts, separate, tolerance=5e-2)
         self.train(was_training)
+        if self.stack and self.device.type == "cuda" and has_bf16(self.device):
+            heads = blocks[0].heads
+            self.gpu_attention = best_gpu_attention(self.device, heads, self.width // heads, reaches)
 
-    def _gives(self, posts: list[np.ndarray], expected: Tensor, tolerance: float) -> bool:
-        try:
-            return bool((self(posts) - expected).norm() <= tolerance * expected.norm())
-        except (RuntimeError, TypeError) as error:
-            log.warning("A fast kernel is not usable here: %s", first_line(error))
-            return False
+    def _beside_padded(self, reaches: set[int | None]) -> Iterator[tuple[Tensor, Tensor]]:
+        vocabulary = self.model.get_input_embeddings().num_embeddings
+        lengths = np.minimum([5, 11, 3, max(reach or 0 for reach in reaches) + 7], self.window)
+        rng = np.random.default_rng(0)
+        windows = [rng.integers(vocabulary // 2, vocabulary * 3 // 4, length) for length in lengths]
+        yield self(windows), torch.stack([self._by_length([window], self.padded)[0] for window in windows])
+
+    def _pack(self, windows: Windows) -> tuple[Pack, Attention]:
+        lengths, device = lengths_of(windows), self.device
+        lengths = with_fillers(lengths, int(round_up(lengths.sum(), 8, 16)), self.window)  # kernels are built per size
+        pack = Pack.of(windows, lengths, device)
+        if self.gpu_attention and device.type == "cuda" and torch.is_autocast_enabled("cuda"):
+            return pack, self.gpu_attention(pack, int(round_up(lengths.max(), 128, 1)))
+        return pack, BucketAttention(lengths, device)
+
+    def _packed_states(self, pack: Pack, attend: Attention, keep: Tensor | None = None) -> Tensor:
+        """With `keep`, the last layer finishes only those tokens."""
+        assert self.stack
+        *lower, last = self.stack.blocks
+        hidden = self.stack.embed(pack)
+        for block in lower:
+            hidden = block(hidden, pack, attend, None, self.training)
+        return self.stack.finish(last(hidden, pack, attend, keep, self.training)).float()
+
+    def _padded_states(self, ids: Tensor, mask: Tensor) -> Tensor:
+        return self.model(input_ids=ids, attention_mask=mask).last_hidden_state.float()
 
     def _pool_first(self, first: Tensor) -> Tensor:
         if self.pooling != "pooler":
@@ -97,13 +123,16 @@ class Encoder(nn.Module):
         with torch.autocast(first.device.type, enabled=False):
             return self.model.pooler(first[:, None])
 
-    def _by_length(self, posts: Sequence[np.ndarray], lengths: np.ndarray) -> Tensor:
+    def _by_length(self, windows: Windows, encode: Callable[[Tensor, Tensor], Tensor]) -> list[Tensor]:
+        """Encode windows of about one length as one padded batch, and return each window's row in the given order."""
+        lengths = lengths_of(windows)
         widths = np.minimum(round_up(lengths, 8, 2), self.window)
-        groups = [np.flatnonzero(widths == width) for width in np.unique(widths)]
-        vectors = []
-        for group in groups:
-            mask = np.arange(widths[group[0]]) < lengths[group, None]
+        rows: dict[int, Tensor] = {}
+        for width in np.unique(widths):
+            group = np.flatnonzero(widths == width).tolist()
+            mask = np.arange(width) < lengths[group, None]
             ids = np.full(mask.shape, self.model.config.pad_token_id or 0)
-            ids[mask] = np.concatenate([posts[index] for index in group.tolist()])
-            vectors.append(self.padded(to_device(ids, self.device), to_device(mask.astype(np.int64), self.device)))
-        return torch.cat(vectors)[to_device(np.argsort(np.concatenate(groups)), self.device)]
+            ids[mask] = np.concatenate([windows[index] for index in group])
+            batch = encode(to_device(ids, self.device), to_device(mask.astype(np.int64), self.device))
+            rows.update(zip(group, batch.unbind(), strict=True))
+        return [rows[index] for index in range(len(windows))]

@@ -9,19 +9,22 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mtlhate.model.fast.packing import Attention, Pack, dropout
+from mtlhate.model.fast.attention import Attention
+from mtlhate.model.fast.packing import Pack, dropout
 
 Step = Callable[[Tensor], Tensor]
+AddAndNorm = Callable[[Tensor, Tensor, nn.LayerNorm], Tensor]
 PROJECTIONS = ("qkv", "out", "up", "down")
 
 
 class Dense:
-    """One or more linear layers on the same input as a single product, and GELU after it if asked."""
+    """Runs one or more linear layers on the same input as a single product, with GELU after it if asked."""
 
     def __init__(self, *layers: nn.Linear, gelu: bool = False) -> None:
         self.layers, self.gelu = layers, gelu
 
     def weights(self) -> tuple[Tensor, Tensor | None]:
+        """Return the weight and the bias of the single product."""
         if len(self.layers) == 1:
             return self.layers[0].weight, self.layers[0].bias
         return torch.cat([layer.weight for layer in self.layers]), torch.cat([layer.bias for layer in self.layers])
@@ -31,59 +34,74 @@ class Dense:
         return F.gelu(outputs) if self.gelu else outputs
 
 
-@dataclass
+def add_and_norm(hidden: Tensor, update: Tensor, norm: nn.LayerNorm) -> Tensor:
+    """Add a sublayer's update to the hidden states, and normalise the sum."""
+    return norm(hidden + update)
+
+
+@dataclass(kw_only=True)
 class Block:
-    """BERT's layer: normalised after each residual."""
+    """BERT's layer, which normalises after each residual sum."""
 
     qkv: Step
     out: Step
     up: Step
     down: Step
-    first_norm: nn.Module
-    second_norm: nn.Module
+    first_norm: nn.LayerNorm
+    second_norm: nn.LayerNorm
     heads: int
     attention_dropout: float
     out_dropout: float
     down_dropout: float
+    reach: int | None = None  # of a sliding window, in tokens to each side
+    add_and_norm: AddAndNorm = add_and_norm
 
     def __call__(self, hidden: Tensor, pack: Pack, attend: Attention, keep: Tensor | None, training: bool) -> Tensor:
-        """With `keep`, only those tokens go on after attention."""
-        mixed = attend(self.qkv(hidden).unflatten(1, (3, self.heads, -1)), self.attention_dropout * training, None)
+        """Return the next hidden states. With `keep`, only those tokens go on after attention."""
+        attention_rate, out_rate, down_rate = self._dropout_rates(training)
+        mixed = attend(self.qkv(hidden).unflatten(1, (3, self.heads, -1)), attention_rate, self.reach)
         if keep is not None:
             hidden, mixed = hidden[keep], mixed[keep]
-        hidden = self.first_norm(hidden + dropout(self.out(mixed), self.out_dropout * training))
-        return self.second_norm(hidden + dropout(self.down(self.up(hidden)), self.down_dropout * training))
+        hidden = self.add_and_norm(hidden, dropout(self.out(mixed), out_rate), self.first_norm)
+        return self.add_and_norm(hidden, dropout(self.down(self.up(hidden)), down_rate), self.second_norm)
+
+    def _dropout_rates(self, training: bool) -> tuple[float, float, float]:
+        if not training:
+            return 0.0, 0.0, 0.0
+        return self.attention_dropout, self.out_dropout, self.down_dropout
 
 
-@dataclass
+@dataclass(kw_only=True)
 class ModernBlock(Block):
-    """ModernBERT's layer: normalised first, with rotary positions, a sliding window and a gated feed-forward."""
+    """ModernBERT's layer, which normalises first, and has rotary positions and a gated feed-forward."""
 
     angles: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
-    reach: int | None
 
     def __call__(self, hidden: Tensor, pack: Pack, attend: Attention, keep: Tensor | None, training: bool) -> Tensor:
+        attention_rate, out_rate, down_rate = self._dropout_rates(training)
         query_key, value = self.qkv(self.first_norm(hidden)).unflatten(1, (3, self.heads, -1)).split([2, 1], 1)
         cos, sin = (part[0, :, None, None] for part in self.angles(hidden, pack.positions[None]))
         low, high = query_key.chunk(2, -1)
-        turned = (query_key * cos + torch.cat([-high, low], -1) * sin).to(value.dtype)
-        mixed = attend(torch.cat([turned, value], 1), self.attention_dropout * training, self.reach)
+        rotated = (query_key * cos + torch.cat([-high, low], -1) * sin).to(value.dtype)
+        mixed = attend(torch.cat([rotated, value], 1), attention_rate, self.reach)
         if keep is not None:
             hidden, mixed = hidden[keep], mixed[keep]
-        hidden = hidden + dropout(self.out(mixed), self.out_dropout * training)
+        hidden = hidden + dropout(self.out(mixed), out_rate)
         inner, gate = self.up(self.second_norm(hidden)).chunk(2, -1)
-        return hidden + self.down(dropout(F.gelu(inner) * gate, self.down_dropout * training))
+        return hidden + self.down(dropout(F.gelu(inner) * gate, down_rate))
 
 
 @dataclass
 class Stack:
+    """A whole encoder over packed tokens: its embeddings, its layers, and any norm after the last."""
+
     embed: Callable[[Pack], Tensor]
     blocks: list[Block]
     finish: Step = nn.Identity()  # noqa: RUF009
 
 
 def stack_of(model: Any) -> Stack | None:
-    """None for an encoder that has no packed form here."""
+    """Return the model's packed form, or None for a family that has none here."""
     match model.config.model_type:
         case "bert":
             return _bert(model, first_position=0)
@@ -105,16 +123,16 @@ def _bert(model: Any, first_position: int) -> Stack:
     config = model.config
     blocks = [
         Block(
-            _query_key_value(layer.attention.self.query, layer.attention.self.key, layer.attention.self.value),
-            Dense(layer.attention.output.dense),
-            Dense(layer.intermediate.dense, gelu=True),
-            Dense(layer.output.dense),
-            layer.attention.output.LayerNorm,
-            layer.output.LayerNorm,
-            config.num_attention_heads,
-            config.attention_probs_dropout_prob,
-            config.hidden_dropout_prob,
-            config.hidden_dropout_prob,
+            qkv=_query_key_value(layer.attention.self.query, layer.attention.self.key, layer.attention.self.value),
+            out=Dense(layer.attention.output.dense),
+            up=Dense(layer.intermediate.dense, gelu=True),
+            down=Dense(layer.output.dense),
+            first_norm=layer.attention.output.LayerNorm,
+            second_norm=layer.output.LayerNorm,
+            heads=config.num_attention_heads,
+            attention_dropout=config.attention_probs_dropout_prob,
+            out_dropout=config.hidden_dropout_prob,
+            down_dropout=config.hidden_dropout_prob,
         )
         for layer in model.encoder.layer
     ]
@@ -124,16 +142,16 @@ def _bert(model: Any, first_position: int) -> Stack:
 def _distilbert(model: Any) -> Stack:
     blocks = [
         Block(
-            _query_key_value(layer.attention.q_lin, layer.attention.k_lin, layer.attention.v_lin),
-            Dense(layer.attention.out_lin),
-            Dense(layer.ffn.lin1, gelu=True),
-            Dense(layer.ffn.lin2),
-            layer.sa_layer_norm,
-            layer.output_layer_norm,
-            model.config.n_heads,
-            model.config.attention_dropout,
-            0.0,
-            model.config.dropout,
+            qkv=_query_key_value(layer.attention.q_lin, layer.attention.k_lin, layer.attention.v_lin),
+            out=Dense(layer.attention.out_lin),
+            up=Dense(layer.ffn.lin1, gelu=True),
+            down=Dense(layer.ffn.lin2),
+            first_norm=layer.sa_layer_norm,
+            second_norm=layer.output_layer_norm,
+            heads=model.config.n_heads,
+            attention_dropout=model.config.attention_dropout,
+            out_dropout=0.0,
+            down_dropout=model.config.dropout,
         )
         for layer in model.transformer.layer
     ]
@@ -144,18 +162,18 @@ def _modernbert(model: Any) -> Stack:
     config = model.config
     blocks: list[Block] = [
         ModernBlock(
-            Dense(layer.attn.Wqkv),
-            Dense(layer.attn.Wo),
-            Dense(layer.mlp.Wi),
-            Dense(layer.mlp.Wo),
-            layer.attn_norm,
-            layer.mlp_norm,
-            config.num_attention_heads,
-            config.attention_dropout,
-            config.attention_dropout,
-            config.mlp_dropout,
-            partial(model.rotary_emb, layer_type=kind),
-            config.local_attention // 2 if kind == "sliding_attention" else None,
+            qkv=Dense(layer.attn.Wqkv),
+            out=Dense(layer.attn.Wo),
+            up=Dense(layer.mlp.Wi),
+            down=Dense(layer.mlp.Wo),
+            first_norm=layer.attn_norm,
+            second_norm=layer.mlp_norm,
+            heads=config.num_attention_heads,
+            attention_dropout=config.attention_dropout,
+            out_dropout=config.attention_dropout,
+            down_dropout=config.mlp_dropout,
+            angles=partial(model.rotary_emb, layer_type=kind),
+            reach=config.local_attention // 2 if kind == "sliding_attention" else None,
         )
         for layer, kind in zip(model.layers, config.layer_types, strict=True)
     ]

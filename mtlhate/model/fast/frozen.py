@@ -1,60 +1,73 @@
 """The encoder made ready for scoring at one precision."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from functools import cache
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from mtlhate.data.schedule import passes
 from mtlhate.model.encoder import Encoder
-from mtlhate.model.fast.blocks import PROJECTIONS, Dense, Step
-from mtlhate.model.fast.hardware import has_bf16, has_int8, has_onednn
+from mtlhate.model.fast.attention import BF16_TOLERANCE, has_triton
+from mtlhate.model.fast.blocks import PROJECTIONS, AddAndNorm, Dense, Step, add_and_norm
+from mtlhate.model.fast.hardware import has_bf16
+from mtlhate.model.fast.packing import Windows, lengths_of, to_device
+from mtlhate.model.fast.products import CPU_TOKENS, Int8Product, float_product, int8_works
+from mtlhate.model.fast.trials import passes_trial, random_tensors
 
 Ranges = dict[str, Tensor]  # for each product, the largest size of each input channel
 
-CPU_TOKENS, GPU_TOKENS = 1536, 32_768  # in one pass; a CPU's should stay in its cache
+GPU_TOKENS = 32_768  # in one pass
 
 
 def precisions(encoder: Encoder) -> list[str]:
-    """Those that this device runs natively, fastest first."""
-    int8 = encoder.stack is not None and has_int8(encoder.device)
-    return ["int8"] * int8 + ["bf16"] * has_bf16(encoder.device) + ["fp32"]
+    """Return the precisions that this encoder runs natively on its device, fastest first."""
+    available = {
+        "int8": encoder.stack is not None and int8_works(encoder.device),
+        "bf16": has_bf16(encoder.device),
+        "fp32": True,
+    }
+    return [name for name, works in available.items() if works]
 
 
 class FrozenEncoder:
+    """An encoder for inference, with its weights cast and packed once. int8 needs the model's measured `ranges`."""
+
     def __init__(
         self, encoder: Encoder, precision: str, ranges: Ranges | None = None, most_tokens: int = GPU_TOKENS
     ) -> None:
         self.precision, self.device = precision, encoder.device
-        self.tokens = min(most_tokens, GPU_TOKENS if self.device.type == "cuda" else CPU_TOKENS)
-        dtype = torch.bfloat16 if precision == "bf16" else torch.float32
-        if precision == "int8":
+        on_gpu = self.device.type == "cuda"
+        self.tokens = min(most_tokens, GPU_TOKENS if on_gpu else CPU_TOKENS)
+
+        def product(name: str, dense: Dense) -> Step:
+            if precision != "int8":
+                return float_product(dense, torch.bfloat16 if precision == "bf16" else torch.float32)
             assert ranges is not None
-            attention = torch.bfloat16 if has_bf16(self.device) else dtype
-            self.encoder = _with_products(
-                encoder, lambda name, dense: Int8Product(dense, ranges[name], attention if "qkv" in name else dtype)
-            )
-        else:
-            self.encoder = _with_products(encoder, lambda _, dense: float_product(dense, dtype))
+            bf16_attention = name.endswith("qkv") and has_bf16(self.device)
+            dtype = torch.bfloat16 if bf16_attention else torch.float32
+            return Int8Product(*dense.weights(), dense.gelu, ranges[name], dtype)
+
+        residual = _best_gpu_residual(self.device) if on_gpu and precision == "bf16" else add_and_norm
+        self.encoder = _with_products(encoder, product, residual)
 
     @torch.inference_mode()
-    def __call__(self, windows: Sequence[np.ndarray]) -> Tensor:
-        """Any number of windows, in passes of bounded size."""
-        lengths = np.fromiter(map(len, windows), np.int64, len(windows))
+    def __call__(self, windows: Windows) -> Tensor:
+        """Return one vector for each of any number of windows, which are encoded in passes of bounded size."""
+        lengths = lengths_of(windows)
         order = np.argsort(lengths, kind="stable")
         vectors = [torch.empty(0, self.encoder.width, device=self.device)]
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16"):
             for part in passes(lengths[order], self.tokens):
-                vectors.append(self.encoder([windows[index] for index in order[part]]))
-        return torch.cat(vectors)[np.argsort(order)]
+                vectors.append(self.encoder([windows[index] for index in order[part].tolist()]))
+        return torch.cat(vectors)[to_device(np.argsort(order), self.device)]
 
 
-def measure_ranges(encoder: Encoder, windows: Sequence[np.ndarray]) -> Ranges:
+def measure_ranges(encoder: Encoder, windows: Windows) -> Ranges:
+    """Return the largest size that each input channel of each product takes on these windows."""
     ranges: Ranges = {}
 
     def watched(name: str, dense: Dense) -> Step:
@@ -68,55 +81,37 @@ def measure_ranges(encoder: Encoder, windows: Sequence[np.ndarray]) -> Ranges:
         return step
 
     frozen = FrozenEncoder(encoder, "fp32")
-    frozen.encoder = _with_products(encoder, watched)
+    frozen.encoder = _with_products(encoder, watched, add_and_norm)
     frozen(windows)
     return ranges
 
 
-class Int8Product:
-    """Outsized input channels are evened out against the weights; then each token is scaled on its own."""
+@cache
+def _best_gpu_residual(device: torch.device) -> AddAndNorm:
+    """Triton's kernel also keeps the hidden states in bf16, which halves the memory traffic between products."""
 
-    def __init__(self, dense: Dense, ranges: Tensor, dtype: torch.dtype) -> None:
-        weight, bias = dense.weights()
-        self.evening = (weight.abs().amax(0).clamp(min=1e-4) / ranges.clamp(min=1e-4)).sqrt()
-        weight = weight / self.evening
-        scales = weight.abs().amax(1).clamp(min=1e-8) / 127
-        packed = torch.ops.onednn.qlinear_prepack((weight / scales[:, None]).round().to(torch.int8), None)
-        self.weight = (packed, scales, torch.zeros(len(weight), dtype=torch.int64))
-        self.bias = torch.zeros(len(weight)) if bias is None else bias.detach()
-        # Added to a float, this leaves the rounded value + 128 in its lowest byte. A scalar would not be vectorised.
-        self.rounder = torch.full_like(ranges, 1.5 * 2**23 + 128)
-        self.gelu, self.dtype = dense.gelu, dtype
+    def fused(hidden: Tensor, update: Tensor, norm: nn.LayerNorm) -> Tensor:
+        from mtlhate.model.fast import kernels
 
-    def __call__(self, inputs: Tensor) -> Tensor:
-        inputs = inputs * self.evening
-        scales = torch.maximum(inputs.amax(1, keepdim=True), -inputs.amin(1, keepdim=True)).clamp_(min=1e-8).div_(127)
-        codes = torch.addcmul(self.rounder, inputs, scales.reciprocal(), out=inputs).view(torch.int32).to(torch.uint8)
-        plain: tuple[Any, ...] = (None, 1.0, 0, torch.float32, "none", [], "")
-        outputs = torch.ops.onednn.qlinear_pointwise(codes, 1.0, 128, *self.weight, *plain)
-        torch.addcmul(self.bias, outputs, scales, out=outputs)
-        return (torch.ops.aten.gelu_(outputs) if self.gelu else outputs).to(self.dtype)
+        return kernels.add_and_norm(hidden, update, norm)
 
+    def trial() -> Iterator[tuple[Tensor, Tensor]]:
+        hidden, update, weight, bias = random_tensors(device, (5, 48), (5, 48), (48,), (48,))
+        norm = nn.LayerNorm(48)
+        norm.weight, norm.bias = nn.Parameter(weight), nn.Parameter(bias)
+        yield fused(hidden, update.bfloat16(), norm), add_and_norm(hidden, update, norm)
 
-def float_product(dense: Dense, dtype: torch.dtype) -> Step:
-    weight, bias = (part if part is None else part.detach().to(dtype) for part in dense.weights())
-    assert weight is not None
-    if has_onednn(weight.device):  # GELU is fused, and on AMD's cores fp32 is twice as fast as through `F.linear`
-        packed = torch.ops.mkldnn._reorder_linear_weight(weight, CPU_TOKENS)
-        after: tuple[Any, ...] = ("gelu", [], "none") if dense.gelu else ("none", [], "")
-        return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs.to(dtype), packed, bias, *after)
-    activation = F.gelu if dense.gelu else torch.nn.Identity()
-    return lambda inputs: activation(F.linear(inputs, weight, bias))
+    return fused if has_triton() and passes_trial("The fused layer norm", trial, BF16_TOLERANCE) else add_and_norm
 
 
 @torch.no_grad()
-def _with_products(encoder: Encoder, make: Callable[[str, Dense], Step]) -> Encoder:
-    """The same encoder and weights, in evaluation mode, with each matrix product replaced."""
+def _with_products(encoder: Encoder, make: Callable[[str, Dense], Step], residual: AddAndNorm) -> Encoder:
+    """Return the same encoder and weights, in evaluation mode, with each matrix product and residual replaced."""
     twin = copy.copy(encoder.eval())
     if encoder.stack:
-        blocks = [
-            replace(block, **{name: make(f"{index}.{name}", getattr(block, name)) for name in PROJECTIONS})  # type: ignore[arg-type]
-            for index, block in enumerate(encoder.stack.blocks)
-        ]
+        blocks = []
+        for index, block in enumerate(encoder.stack.blocks):
+            products = {name: make(f"{index}.{name}", getattr(block, name)) for name in PROJECTIONS}
+            blocks.append(replace(block, add_and_norm=residual, **products))  # type: ignore[arg-type]
         twin.stack = replace(encoder.stack, blocks=blocks)
     return twin

@@ -1,75 +1,135 @@
-"""CUDA only: the encoder's training pass compiled, for large steps, or replayed as a graph, for small ones."""
+"""The encoder's training pass as CUDA graphs. Launching its kernels one by one takes longer than running them."""
 
-import copy
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from mtlhate.console import log
 from mtlhate.errors import first_line
 from mtlhate.model.encoder import Encoder
-from mtlhate.model.fast.packing import FlashAttention, Pack, filled, round_up
+from mtlhate.model.fast.packing import Pack, Windows, lengths_of, round_up, with_fillers
 
-MOST_GRAPHS = 12  # each holds its own activations and gradients
-
-
-def compiled(encoder: Encoder) -> Encoder:
-    """The same encoder and weights. All layers share one compiled function, which serves any number of tokens."""
-    assert encoder.stack
-    forward = torch.compile(type(encoder.stack.blocks[0]).__call__, dynamic=True)
-    twin = copy.copy(encoder)
-    blocks: list[Any] = [forward.__get__(block) for block in encoder.stack.blocks]
-    twin.stack = replace(encoder.stack, blocks=blocks)
-    return twin
+MOST_GRAPHS = 64
 
 
 def fixed_sizes(lengths: np.ndarray, window: int) -> np.ndarray:
-    """The lengths, then fillers and empty posts, so that few different numbers of tokens and of posts occur."""
-    lengths = filled(lengths, int(round_up(lengths.sum(), 256, 8)), window)
-    return np.pad(lengths, (0, int(round_up(np.array(len(lengths)), 64, 1)) - len(lengths)))
+    """Add fillers and then empty windows to these lengths, so that few different numbers of either occur."""
+    lengths = with_fillers(lengths, int(round_up(lengths.sum(), 256, 32)), window)
+    count = int(round_up(np.array(len(lengths)), 64, 2))
+    return np.pad(lengths, (0, count - len(lengths)))
 
 
-class _Pass(nn.Module):
-    def __init__(self, encoder: Encoder) -> None:
-        super().__init__()
-        self.encoder = encoder
+@dataclass
+class _Capture:
+    """The two graphs for one size of pass, and the tensors that they read and write."""
 
-    def forward(self, *tensors: Tensor) -> Tensor:
-        pack = Pack(*tensors)
-        return self.encoder.packed(pack, FlashAttention(pack.bounds, self.encoder.window))
+    forward: torch.cuda.CUDAGraph
+    backward: torch.cuda.CUDAGraph
+    inputs: Tensor
+    vectors: Tensor
+    upstream: Tensor
 
 
 class Graphed:
-    """Forward and backward as one launch each, for passes of up to `most_tokens`.
+    """Runs a bf16 pass of up to `most_tokens` in one launch, and its backward pass in another.
 
-    A replay overwrites the gradients of the last one, so a step that is cut into passes must have larger ones.
+    The backward pass adds to each weight's `grad` by itself, so hooks on the weights, such as DDP's, do not see it.
+    A pass that no graph can serve goes to the encoder.
     """
 
     def __init__(self, encoder: Encoder, most_tokens: int) -> None:
-        self.encoder, self.most_tokens, self.most_graphs = encoder, most_tokens, MOST_GRAPHS
-        self.graphs: dict[tuple[int, int], Any] = {}
+        self.encoder, self.most_tokens = encoder, most_tokens
+        self.graphs: dict[tuple[int, int], _Capture] = {}
+        self._parameters = list(encoder.parameters())
+        self._trainable = [weight.requires_grad for weight in self._parameters]
+        self._weights = [weight for weight in self._parameters if weight.requires_grad]
+        sizes = [weight.numel() for weight in self._weights]
+        self._flat_gradient = torch.empty(sum(sizes), device=encoder.device)
+        parts = self._flat_gradient.split(sizes)
+        self._gradients = [part.view_as(weight) for part, weight in zip(parts, self._weights, strict=True)]
+        self._anchor = torch.zeros((), device=encoder.device, requires_grad=True)  # makes autograd call `_Replay`
+        # All graphs keep their activations in one pool, so only one pass at a time can await its backward pass.
+        self._stream, self._pool = torch.cuda.Stream(encoder.device), torch.cuda.graph_pool_handle()
+        self._awaiting_backward: WeakSet[Any] = WeakSet()
 
-    def __call__(self, posts: Sequence[np.ndarray]) -> Tensor:
-        lengths = fixed_sizes(np.array([len(post) for post in posts]), self.encoder.window)
-        shape = (int(lengths.sum()), len(lengths))
-        capture = shape not in self.graphs
-        if capture and (len(self.graphs) >= self.most_graphs or shape[0] > self.most_tokens):
-            return self.encoder(posts)
-        tensors = tuple(vars(Pack.of(posts, lengths, self.encoder.device)).values())
-        if capture:
-            try:
-                self.graphs[shape] = self._capture(tuple(tensor.clone() for tensor in tensors))
-            except RuntimeError as error:  # out of memory, most likely
-                log.warning("No more CUDA graphs are captured: %s", first_line(error))
-                self.most_graphs = 0
-                return self.encoder(posts)
-        return self.graphs[shape](*tensors)[: len(posts)]
+    def __call__(self, windows: Windows) -> Tensor:
+        """Return one vector a window, as the encoder does."""
+        lengths = fixed_sizes(lengths_of(windows), self.encoder.window)
+        tokens = int(lengths.sum())
+        size = (tokens, len(lengths))
+        if not self._can_serve(size):
+            return self.encoder(windows)
+        inputs = Pack.buffer(windows, lengths, self.encoder.device)
+        if size not in self.graphs and not self._add_graphs(size, inputs):
+            return self.encoder(windows)
+        return _Replay.apply(self._anchor, self, self.graphs[size], inputs)[: len(windows)]
 
-    def _capture(self, tensors: tuple[Tensor, ...]) -> Any:
-        """The random state is forked, so that capturing does not shift this step's dropout."""
-        with torch.autocast("cuda", torch.bfloat16, cache_enabled=False), torch.random.fork_rng([self.encoder.device]):
-            return torch.cuda.make_graphed_callables(_Pass(self.encoder), tensors, allow_unused_input=True)
+    def _can_serve(self, size: tuple[int, int]) -> bool:
+        as_captured = self._trainable == [weight.requires_grad for weight in self._parameters]
+        has_room = size[0] <= self.most_tokens and (size in self.graphs or len(self.graphs) < MOST_GRAPHS)
+        return as_captured and has_room and torch.is_grad_enabled() and not self._awaiting_backward
+
+    def _add_graphs(self, size: tuple[int, int], inputs: Tensor) -> bool:
+        try:
+            with torch.random.fork_rng([self.encoder.device]):  # or capturing would shift this step's dropout
+                self.graphs[size] = self._capture(inputs.clone(), size[0])
+        except RuntimeError as error:  # out of memory, most likely, so the other graphs give theirs back
+            log.warning("Training goes on without CUDA graphs: %s", first_line(error))
+            self.most_tokens = 0
+            self.graphs.clear()
+        return size in self.graphs
+
+    def _capture(self, inputs: Tensor, tokens: int) -> _Capture:
+        assert self.encoder.gpu_attention
+        pack = Pack.in_buffer(inputs, tokens)
+        attend = self.encoder.gpu_attention(pack, self.encoder.window)
+        upstream = torch.zeros(len(pack.bounds) - 1, self.encoder.width, device=inputs.device)
+
+        def encode() -> Tensor:
+            with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
+                return self.encoder.packed(pack, attend)
+
+        def differentiate(vectors: Tensor) -> list[Tensor]:
+            with torch.autocast("cuda", enabled=False):
+                gradients = torch.autograd.grad(vectors, self._weights, upstream, materialize_grads=True)
+            return [gradient.flatten() for gradient in gradients]
+
+        torch.cuda.synchronize()
+        with torch.cuda.stream(self._stream):
+            differentiate(encode())  # kernels are compiled and tuned at their first use, which a graph cannot hold
+        forward, backward = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(forward, self._pool, self._stream, "thread_local"):
+            vectors = encode()
+        with torch.cuda.graph(backward, self._pool, self._stream, "thread_local"):
+            torch.cat(differentiate(vectors), out=self._flat_gradient)
+        return _Capture(forward, backward, inputs, vectors.detach(), upstream)
+
+    def _replay_backward(self, capture: _Capture) -> None:
+        """Replay the backward graph, and add what earlier passes of this step left in `grad`."""
+        earlier = [weight.grad if weight.grad is None else weight.grad.clone() for weight in self._weights]
+        capture.backward.replay()
+        for weight, gradient, before in zip(self._weights, self._gradients, earlier, strict=True):
+            weight.grad = gradient if before is None else gradient.add_(before)
+
+
+class _Replay(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, anchor: Tensor, graphed: Graphed, capture: _Capture, inputs: Tensor) -> Tensor:
+        ctx.graphed, ctx.capture = graphed, capture
+        graphed._awaiting_backward.add(ctx)
+        capture.inputs.copy_(inputs)
+        capture.forward.replay()
+        return capture.vectors.clone()
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[None, ...]:
+        if ctx not in ctx.graphed._awaiting_backward:
+            raise RuntimeError("A CUDA graph allows one backward pass a step. Set training.accelerate=never.")
+        ctx.graphed._awaiting_backward.remove(ctx)
+        ctx.capture.upstream.copy_(upstream)
+        ctx.graphed._replay_backward(ctx.capture)
+        return None, None, None, None

@@ -11,6 +11,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
+    """Return the named device, or for "auto" the GPU where there is one."""
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
@@ -20,23 +21,30 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
 
 
 def has_bf16(device: torch.device) -> bool:
-    """True only where bf16 is native: emulated, it is slower than fp32."""
+    """Return whether the device has native bf16. Emulated, it is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return has_onednn(device) and torch.cpu._is_avx512_bf16_supported()
+    return has_onednn(device) and _has_avx512("bf16")
 
 
 def has_int8(device: torch.device) -> bool:
-    return has_onednn(device) and torch.cpu._is_vnni_supported()
+    """Return whether the device has the VNNI instructions, without which oneDNN's int8 sums overflow."""
+    return has_onednn(device) and _has_avx512("vnni")
 
 
 def has_onednn(device: torch.device) -> bool:
+    """Return whether the device is an x86 CPU, and torch was built with oneDNN."""
     return device.type == "cpu" and torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
 
 
 def keep_freed_memory() -> None:
-    """By default glibc hands freed activations back to the kernel, and each step faults them in again."""
+    """Stop glibc from handing freed activations back to the kernel, which makes each step fault them in again."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+
+
+def _has_avx512(extension: str) -> bool:
+    allowed = torch.backends.cpu.get_cpu_capability() == "AVX512"  # ATEN_CPU_CAPABILITY can lower it
+    return allowed and bool(torch.cpu.get_capabilities().get(f"avx512_{extension}"))
