@@ -31,9 +31,7 @@ bench: .venv/installed-dev
 # Needs no network: without a .venv it runs on the packages that the machine has.
 gpu-check: RUN := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 gpu-check:
-	@$(RUN) -c "import sys, torch; torch.cuda.is_available() or sys.exit('gpu-check needs a CUDA device.')"
-	HF_HUB_OFFLINE=1 $(RUN) -m pytest tests/test_cuda.py
-	HF_HUB_OFFLINE=1 $(RUN) -m experiments.bench gpu
+	HF_HUB_OFFLINE=1 $(RUN) -m experiments.bench.gpu $(ARGS)
 
 # A .venv that too old a Python made is made anew.
 CHECK_VERSION := -c "import sys; sys.exit(sys.version_info < (3, 11))"

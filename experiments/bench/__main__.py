@@ -124,17 +124,6 @@ class Bench:
             config = {"cache_dir": cache, "data_dir": self.folder / "data", "datasets": ["offenseval2020_en_a"]}
             race(f"{count:,} rows of SOLID", "training", ["until the first step"], 1, config=config)
 
-    def gpu(self, sizes: dict[str, int] = workloads.BASE, count: int = 300_000) -> None:
-        """Random weights and words, so it needs no download. One repeat, to stay within a few minutes."""
-        encoder, posts = workloads.random_encoder(self.folder / "random", sizes), workloads.random_posts(count)
-        for batch, share in ((512, 4), (32, 20)):
-            rows = workloads.write_splits(posts, self.folder / "random.parquet", count // share, 96, 96)
-            settings = {"encoder": encoder, "posts": rows, "batch": batch, "rate": 2e-5, "window": 128}
-            race(f"Training BERT-base, {batch} a step", "training", ["mtlhate", TUNED[1]], 1, **settings)
-        posts.to_csv(file := self.folder / "random.csv", index=False)
-        model = self._trained("random-run", encoder, posts, 64)
-        race("Scoring with BERT-base", "scoring", ["mtlhate, bf16", "length-sorted bf16"], 1, model=model, posts=file)
-
     def _posts(self, kind: str) -> pd.DataFrame:
         return workloads.select(workloads.real_posts(self.data_dir), kind)
 
@@ -144,18 +133,7 @@ class Bench:
         return path
 
     def _trained(self, name: str, encoder: str | Path, posts: pd.DataFrame, count: int) -> Path:
-        if not (self.folder / name / "metrics.json").exists():
-            rows = workloads.write_splits(posts, self.folder / f"{name}.parquet", count, min(count, 1100), 32)
-            config = {
-                "output": str(self.folder / name),
-                "model": {"encoder": str(encoder)},
-                "datasets": {"posts": {"path": str(rows), "problematic": ["1"], "split": "split"}},
-                "training": {"batch_size": 32},
-                "trainer": {"max_epochs": 1, "devices": 1},
-                "wandb": {"mode": "disabled"},
-            }
-            mtlhate.train(config)
-        return self.folder / name / "model"
+        return workloads.briefly_trained(self.folder / name, encoder, posts, count)
 
     def _minilm(self) -> Path:
         return self._trained(TITLES[MINILM], MINILM, self._posts("mixed"), 2048)
@@ -179,7 +157,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "suites",
         nargs="*",
-        help="train, compiled, score, single, scale, zeroshot, commands (these by default), bulk, solid, gpu",
+        help="train, compiled, score, single, scale, zeroshot, commands (these by default), bulk, solid",
     )
     parser.add_argument("--data-dir", type=Path, default=default_data_dir())
     parser.add_argument("--folder", type=Path, default=Path("runs/bench"))

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from experiments.bench.turns import end_turn, wait_for_turn
+
 Score = Callable[[list[str]], np.ndarray]
 
 
@@ -18,19 +20,56 @@ def ours(model: str, posts: str, folder: str, precision: str = "auto") -> dict[s
     from mtlhate import Detector, score_file
 
     detector = Detector.load(model, precision=precision)
-    started = time.perf_counter()
-    rows = score_file(detector, posts, Path(folder, "scored.csv"))
-    return {"rate": rows / (time.perf_counter() - started), "precision": detector.precision}
+    rate = _timed(lambda: score_file(detector, posts, Path(folder, "scored.csv")))
+    return {"rate": rate, "precision": detector.precision}
 
 
 def peer(load: Callable[[Path], Score], model: str, posts: str, folder: str, part: int | None = None) -> dict[str, Any]:
     score, threshold = load(Path(model)), _verdict(Path(model))["threshold"]
-    started = time.perf_counter()
-    table = pd.read_csv(posts, keep_default_na=False)
-    table = table[: len(table) // part] if part else table
-    scores = score(table["text"].tolist())
-    table.assign(problematic=scores >= threshold, problematic_score=scores).to_csv(Path(folder, "scored.csv"))
-    return {"rate": len(table) / (time.perf_counter() - started), "partial": bool(part)}
+
+    def score_file() -> int:
+        table = pd.read_csv(posts, keep_default_na=False)
+        table = table[: len(table) // part] if part else table
+        scores = score(table["text"].tolist())
+        table.assign(problematic=scores >= threshold, problematic_score=scores).to_csv(Path(folder, "scored.csv"))
+        return len(table)
+
+    return {"rate": _timed(score_file), "partial": bool(part)}
+
+
+def ready_tokens(encoder: str, count: int, folder: str, packed: bool) -> dict[str, Any]:
+    """Time the encoder alone in bf16, from token ids on the host to pooled vectors there, after one run to warm up.
+
+    The peer is the Transformers model, compiled on a GPU, on length-sorted batches that are padded beforehand.
+    """
+    import torch
+    import transformers
+
+    from experiments.bench.workloads import random_lengths
+    from mtlhate.model.encoder import Encoder
+    from mtlhate.model.fast.frozen import GPU_TOKENS, FrozenEncoder
+    from mtlhate.model.fast.hardware import pick_device
+    from mtlhate.model.fast.packing import to_device
+
+    device, rng = pick_device(), np.random.default_rng(0)
+    windows = [rng.integers(30_000, size=length, dtype=np.int32) for length in random_lengths(rng, count)]
+    model = Encoder(transformers.AutoModel.from_pretrained(encoder), "mean", 128).to(device)
+    if packed:
+        model.check()
+        encode = partial(FrozenEncoder(model, "bf16"), windows)
+    else:
+        batches = _by_length(windows, GPU_TOKENS)[1]
+        model.bfloat16().model.compile(dynamic=True, disable=device.type != "cuda")
+
+        @torch.inference_mode()
+        def encode() -> Any:
+            return torch.cat([model.padded(*(to_device(part, device) for part in batch.values())) for batch in batches])
+
+    def run() -> int:
+        return len(encode()[:, :2].cpu())  # as many numbers as a binary head would send back
+
+    run()
+    return {"rate": _timed(run)}
 
 
 def pipeline(model: Path) -> Score:
@@ -56,7 +95,7 @@ def sorted_bf16(model: Path) -> Score:
 
     @torch.inference_mode()
     def score(texts: list[str]) -> np.ndarray:
-        order, batches = _by_length(tokenizer, texts, tokens=32_768 if device == "cuda" else 1024)
+        order, batches = _by_length(_token_ids(tokenizer, texts), tokens=32_768 if device == "cuda" else 1024)
         vectors = []
         for batch in batches:
             ids, mask = (torch.from_numpy(array).to(device) for array in batch.values())
@@ -73,7 +112,7 @@ def onnx_runtime(model: Path, file: str) -> Score:
     session, tokenizer = onnxruntime.InferenceSession(model.parent / "onnx" / file), _tokenizer(model)
 
     def score(texts: list[str]) -> np.ndarray:
-        order, batches = _by_length(tokenizer, texts, tokens=1024)
+        order, batches = _by_length(_token_ids(tokenizer, texts), tokens=1024)
         return np.concatenate([session.run(["problematic_score"], batch)[0] for batch in batches])[np.argsort(order)]
 
     return score
@@ -99,9 +138,21 @@ def one_by_one(model: str, posts: str, folder: str, precision: str | None) -> di
     return {"rate": 1 / median(times)}
 
 
-def _by_length(tokenizer: Any, texts: list[str], tokens: int) -> tuple[np.ndarray, list[dict[str, np.ndarray]]]:
-    """Batches of about `tokens` each, longest posts first."""
-    ids = tokenizer(texts, truncation=True, return_attention_mask=False)["input_ids"]
+def _timed(score: Callable[[], int]) -> float:
+    """Return the posts a second of a call that returns how many posts it scored."""
+    wait_for_turn()
+    started = time.perf_counter()
+    rate = score() / (time.perf_counter() - started)
+    end_turn(rate)
+    return rate
+
+
+def _token_ids(tokenizer: Any, texts: list[str]) -> list[list[int]]:
+    return tokenizer(texts, truncation=True, return_attention_mask=False)["input_ids"]
+
+
+def _by_length(ids: list[Any], tokens: int) -> tuple[np.ndarray, list[dict[str, np.ndarray]]]:
+    """Return the order of the posts, longest first, and padded batches of about `tokens` each in that order."""
     order, batches, start = np.argsort([-len(post) for post in ids]), [], 0
     while start < len(order):
         posts = [ids[index] for index in order[start : start + max(tokens // len(ids[order[start]]), 1)]]
@@ -141,6 +192,8 @@ CONTENDERS = {
     "length-sorted bf16": partial(peer, sorted_bf16),
     "ONNX Runtime, fp32": partial(peer, partial(onnx_runtime, file="model.onnx"), part=4),
     "ONNX Runtime, int8": partial(peer, partial(onnx_runtime, file="int8.onnx")),
+    "FrozenEncoder": partial(ready_tokens, packed=True),
+    "padded, compiled": partial(ready_tokens, packed=False),
     "Detector.predict": partial(one_by_one, precision="auto"),
     "Detector.predict, fp32": partial(one_by_one, precision="fp32"),
     "bare Transformers call": partial(one_by_one, precision=None),

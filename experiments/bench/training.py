@@ -11,6 +11,9 @@ import numpy as np
 import pandas as pd
 import torch
 
+from experiments.bench.turns import end_turn, wait_for_turn
+from mtlhate.tasks.metrics import confusion_matrix, macro_f1
+
 ON_GPU = torch.cuda.is_available()
 
 
@@ -23,12 +26,14 @@ class Clock:
     def tick(self, steps: int) -> None:
         self.first, self.steps = steps // 2 if self.warm else 0, steps
         if self.step == self.first:
+            wait_for_turn()
             self.started = _now()
 
     def tock(self) -> None:
         self.step += 1
         if self.step == self.steps:
             self.rate = (self.steps - self.first) * self.batch / (_now() - self.started)
+            end_turn(self.rate)
 
 
 def ours(
@@ -59,7 +64,7 @@ def ours(
         del MultiTaskModule.on_train_batch_start, MultiTaskModule.on_train_batch_end
     assert metrics
     matrix = sum(np.array(figures["verdicts"]["joint"]["confusion"]) for figures in metrics["test"].values())
-    return {"rate": clock.rate, "macro_f1": _macro_f1(matrix)}
+    return {"rate": clock.rate, "macro_f1": float(macro_f1(matrix))}
 
 
 def trainer(
@@ -88,6 +93,8 @@ def trainer(
         options["attn_implementation"] = "eager"  # the fused kernel's bf16 backward pass is slow on a CPU
     model = transformers.AutoModelForSequenceClassification.from_pretrained(encoder, **options)
     model.get_input_embeddings().requires_grad_(not lean)
+    if tuned and ON_GPU and batch > 64:  # compiling gains nothing in small steps
+        model.compile(dynamic=True)
 
     def tokenized(split: str) -> datasets.Dataset:
         rows = table[table["split"] == split]
@@ -104,6 +111,7 @@ def trainer(
             clock.tock()
 
     best = {"bf16": True, "train_sampling_strategy": "group_by_length", "optim": "adamw_torch_fused"}
+    best |= {"torch_compile": warm, "dataloader_num_workers": 4 if ON_GPU else 0}
     arguments = transformers.TrainingArguments(
         folder,
         per_device_train_batch_size=batch,
@@ -114,7 +122,7 @@ def trainer(
         use_cpu=not ON_GPU,
         report_to="none",
         disable_tqdm=True,
-        **(best | {"torch_compile": warm or (ON_GPU and batch > 64)} if tuned else {"max_steps": 4 + 60 * ON_GPU}),
+        **(best if tuned else {"max_steps": 64 if ON_GPU else 4}),
     )
     clock = Clock(batch, warm)
     job = transformers.Trainer(
@@ -124,8 +132,8 @@ def trainer(
     if not tuned:  # too slow for a whole pass
         return {"rate": clock.rate, "partial": True}
     test = job.predict(tokenized("test"))
-    matrix = np.bincount(test.label_ids * 2 + test.predictions.argmax(1), minlength=4).reshape(2, 2)
-    return {"rate": clock.rate, "macro_f1": _macro_f1(matrix)}
+    matrix = confusion_matrix(test.label_ids, test.predictions.argmax(1), 2)
+    return {"rate": clock.rate, "macro_f1": float(macro_f1(matrix))}
 
 
 def until_first_step(config: dict[str, Any], folder: str) -> dict[str, Any]:
@@ -159,10 +167,6 @@ def _now() -> float:
     if ON_GPU:
         torch.cuda.synchronize()
     return time.perf_counter()
-
-
-def _macro_f1(matrix: np.ndarray) -> float:
-    return float(np.mean(2 * matrix.diagonal() / (matrix.sum(0) + matrix.sum(1))))
 
 
 CONTENDERS = {

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import transformers
 
+import mtlhate
 from mtlhate.config import DatasetConfig
 from mtlhate.data import registry, splits
 from mtlhate.data.cleaning import CLEANINGS, NAME_EMOJI, Cleaner
@@ -48,13 +49,18 @@ def select(posts: pd.DataFrame, kind: str) -> pd.DataFrame:
     return posts[posts["text"].str.len() > LONG] if kind == "long" else posts
 
 
+def random_lengths(rng: np.random.Generator, count: int) -> np.ndarray:
+    """Return numbers of tokens, 32 on average, that are spread as in the real corpora."""
+    return np.clip(rng.lognormal(3.29, 0.62, count), 3, 128).astype(int)
+
+
 def random_posts(count: int) -> pd.DataFrame:
     """Words of one token each, in posts as long as the real corpora's."""
-    random = np.random.default_rng(0)
-    lengths = np.clip(random.lognormal(3.29, 0.62, count), 3, 128).astype(int) - 2
-    words = np.array([f"w{number}" for number in range(30_000)], object)[random.integers(30_000, size=lengths.sum())]
+    rng = np.random.default_rng(0)
+    lengths = random_lengths(rng, count) - 2  # without the two special tokens
+    words = np.array([f"w{number}" for number in range(30_000)], object)[rng.integers(30_000, size=lengths.sum())]
     texts = [" ".join(post) for post in np.split(words, np.cumsum(lengths)[:-1])]
-    return pd.DataFrame({"text": texts, "label": random.integers(2, size=count), "corpus": "random"})
+    return pd.DataFrame({"text": texts, "label": rng.integers(2, size=count), "corpus": "random"})
 
 
 def random_encoder(folder: Path, sizes: dict[str, int], tokenizer: str | None = None) -> Path:
@@ -72,3 +78,19 @@ def write_splits(posts: pd.DataFrame, path: Path, train: int, validation: int, t
     sides = np.repeat(["train", "validation", "test"], [train, validation, test])
     posts[: len(sides)].assign(split=sides).to_parquet(path)
     return path
+
+
+def briefly_trained(run: Path, encoder: str | Path, posts: pd.DataFrame, count: int) -> Path:
+    """Return the folder of a model that is trained once on the first `count` posts."""
+    if not (run / "metrics.json").exists():
+        rows = write_splits(posts, run.with_suffix(".parquet"), count, min(count, 1100), 32)
+        config = {
+            "output": str(run),
+            "model": {"encoder": str(encoder)},
+            "datasets": {"posts": {"path": str(rows), "problematic": ["1"], "split": "split"}},
+            "training": {"batch_size": 32},
+            "trainer": {"max_epochs": 1, "devices": 1},
+            "wandb": {"mode": "disabled"},
+        }
+        mtlhate.train(config)
+    return run / "model"
