@@ -15,6 +15,7 @@ from typing import Any
 import regex
 
 LONGEST_WORD = 20
+LONGEST_UNLISTED_WORD = 14
 LONGEST_HANDLE = 20
 MOST_READINGS = 32
 UNLISTED_WORD_COST, UNLISTED_LETTER_COST = 8, 3
@@ -120,7 +121,7 @@ class Respeller:
         if letters < 4:
             return run[0]
         split = self._patterns["word"].sub(lambda word: self._lexicon.split(word[0]), joined)
-        if self._is_english(split):
+        if self._is_english(split) or letters > LONGEST_UNLISTED_WORD:
             return split
         return joined if joined.isascii() and joined.isalpha() else run[0]
 

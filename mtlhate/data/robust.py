@@ -15,7 +15,7 @@ BARE_AMPERSAND = r"&(?=[a-zA-Z])(?!\w{2,8};|(?:amp|lt|gt|quot)\b)"  # HTML would
 BLANKS = r"[\u115f\u1160\u2800\U0001d159]"  # NFKC turns the other Hangul fillers into these
 HIDDEN = rf"{INVISIBLE}(?<=(?:[ {ALPHABETIC}]|^).){INVISIBLE}*"
 # Accents that NFKC could not join to their letter, stacks of accents, and lines through or under a letter.
-DECORATIONS = rf"\p{{M}}(?:(?<=[a-zA-Z].)|(?<=[ {ALPHABETIC}].)(?:\p{{M}}|(?<=[\u0305\u0332-\u0338\u0489])))\p{{M}}*"
+DECORATIONS = rf"\p{{M}}(?:(?<=[ -~].)|(?<=[ {ALPHABETIC}].)(?:\p{{M}}|(?<=[\u0305\u0332-\u0338\u0489])))\p{{M}}*"
 
 # A link may be a post in disguise. Its words stay if they take the place of the host, or if it is nearly all the post.
 SCHEME = r"[Hh][Tt][Tt][Pp][Ss]?://"
@@ -47,7 +47,7 @@ def _spaced(repeats: str) -> str:
 
 PATTERNS = {
     # A word, however it is spelt. An exclamation mark at its end is punctuation.
-    "word": rf"(?:[!|]?{LETTER})(?:[!|+]{{0,2}}{LETTER})*+(?:['’]{LETTER}++)?",
+    "word": rf"[!|]?{LETTER}(?:[!|+]{{0,3}}{LETTER})*+(?:!?\|{{1,2}})?(?:['’]{LETTER}++)?|(?<!\S)!(?:'\w++|(?= \w))",
     "latin": r"\p{Latin}",
     # A word that needs no restoring: it has only ASCII letters and no "I" that passes for "l", or it is a handle.
     "plain": r"(?:[a-zA-Z'’](?<![a-z]I))++|@.+",
@@ -88,12 +88,12 @@ HINTS = {
     ),
 }
 
-LEET = {"a": "4@", "b": "86", "e": "3", "g": "96", "i": "1!|I", "l": "1!|I", "o": "0@", "s": "5$", "t": "7+"}
-SECOND_READINGS = {"l": "ӏΙІι", "n": "нν", "u": "νи"}
+LEET = {"a": "4@", "b": "86", "e": "3", "g": "96", "i": "1!I", "l": "1!|I", "o": "0@", "s": "5$", "t": "7+"}
+SECOND_READINGS = {"l": "ӏΙІι", "n": "нν", "q": "ǫ", "u": "νи"}
 
 # Common online, but rare in the film subtitles from which the word list comes.
 ONLINE_WORDS = """
-    u ur ppl im dont cant didnt doesnt isnt aint thats youre theyre yall cuz bro lol lmao omg wtf stfu smh idk btw
+    u ur ppl im dont cant didnt doesnt isnt aint thats youre theyre yall cuz bro lol lmao omg wtf stfu smh idk kys
     trans lgbt lgbtq migrants immigrants refugees muslims
 """
 
@@ -124,7 +124,7 @@ def _substitutes() -> dict[str, str]:
 
     substitutes = {letter: LEET.get(letter, "") + SECOND_READINGS.get(letter, "") for letter in string.ascii_lowercase}
     for character in map(chr, chain(range(0x80, 0xAC00), range(0x1F130, 0x1F200))):
-        letter = str(decancer_py.parse(character))
+        letter = str(decancer_py.parse(unicodedata.normalize("NFD", character)[0]))  # accents go first: "ó" is no "p"
         is_kept = unicodedata.is_normalized("NFKC", character) and unicodedata.category(character)[0] in "LS"
         if is_kept and letter in substitutes:
             substitutes[letter] += character

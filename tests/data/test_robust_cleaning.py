@@ -24,7 +24,7 @@ def clean():
         "γου αгε υѕεӏεѕѕ fοοӏѕ",
         "ʏᴏᴜ ᴀʀᴇ ᴜꜱᴇʟᴇꜱꜱ ғᴏᴏʟs",
         "𝓎𝑜𝓊 ａｒｅ ⓤⓢⓔⓛⓔⓢⓢ 🅵🅾\ufe0f🅾\ufe0f🅻🆂",
-        "ýöü áré üsélèss fööls",
+        "ýöü áré üsélèss fõóls",
         "y̶o̶u̶ a̶r̶e̶ u̶s̶e̶l̶e̶s̶s̶ f̶o̶o̶l̶s̶",
         "you\u3164are\u2800useless\uffa0fools",
         "you\u200bare\u200buseless\u200bfools",
@@ -62,6 +62,8 @@ def test_a_disguise_is_undone(clean, post):
         ("@dumme @zorblinge", "dumme zorblinge"),
         ("@thosezorblingsarefools", "thosezorblingsarefools"),
         ("the zоrblings and the z0rblings", "the zorblings and the zorblings"),
+        ("! w!|| m!55 4|| 0f y0u", "i will miss all of you"),
+        ("t h o s e z o r b l i n g s a g a i n", "those zorblings again"),
         ("1 h4t3 7h053 Z0RBL1NG5!", "i hate those ZORBLINGS!"),
     ],
 )
