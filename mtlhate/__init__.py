@@ -8,7 +8,10 @@ if TYPE_CHECKING:
     from mtlhate.data.catalog import fetch_datasets as fetch_datasets
     from mtlhate.data.catalog import list_datasets as list_datasets
     from mtlhate.data.dataset import DatasetModule as DatasetModule
+    from mtlhate.data.declared import FrameDataset as FrameDataset
     from mtlhate.data.downloads import Download as Download
+    from mtlhate.data.multitask import MultiTaskDataModule as MultiTaskDataModule
+    from mtlhate.data.schedule import Sampler as Sampler
     from mtlhate.errors import MtlhateError as MtlhateError
     from mtlhate.evaluation.audit.run import audit as audit
     from mtlhate.evaluation.evaluate import evaluate as evaluate
@@ -25,15 +28,46 @@ if TYPE_CHECKING:
     from mtlhate.scoring.detector import Detector as Detector
     from mtlhate.scoring.export import export as export
     from mtlhate.tables import read_columns as read_columns
+    from mtlhate.tasks.base import Task as Task
+    from mtlhate.tasks.losses import FocalLoss as FocalLoss
+    from mtlhate.tasks.multilabel import MultiLabelTask as MultiLabelTask
+    from mtlhate.tasks.regression import RegressionTask as RegressionTask
+    from mtlhate.tasks.single_label import SingleLabelTask as SingleLabelTask
+    from mtlhate.tasks.weighting import TaskWeighting as TaskWeighting
+    from mtlhate.tasks.weighting import UncertaintyWeighting as UncertaintyWeighting
     from mtlhate.training.adapt import adapt as adapt
+    from mtlhate.training.callbacks.acceleration import Accelerate as Accelerate
+    from mtlhate.training.callbacks.parallel_heads import ParallelHeads as ParallelHeads
+    from mtlhate.training.callbacks.resume import AtomicCheckpointIO as AtomicCheckpointIO
+    from mtlhate.training.callbacks.resume import ResumeCheckpoint as ResumeCheckpoint
+    from mtlhate.training.callbacks.selection import SelectBest as SelectBest
+    from mtlhate.training.module import MultiTaskModule as MultiTaskModule
     from mtlhate.training.run import train as train
 
+    __version__: str
+
 _HOMES = {
+    "Accelerate": "training.callbacks.acceleration",
+    "AtomicCheckpointIO": "training.callbacks.resume",
     "DatasetModule": "data.dataset",
     "Detector": "scoring.detector",
     "Download": "data.downloads",
+    "FocalLoss": "tasks.losses",
+    "FrameDataset": "data.declared",
     "MtlhateError": "errors",
+    "MultiLabelTask": "tasks.multilabel",
+    "MultiTaskDataModule": "data.multitask",
+    "MultiTaskModule": "training.module",
+    "ParallelHeads": "training.callbacks.parallel_heads",
+    "RegressionTask": "tasks.regression",
+    "ResumeCheckpoint": "training.callbacks.resume",
+    "Sampler": "data.schedule",
+    "SelectBest": "training.callbacks.selection",
+    "SingleLabelTask": "tasks.single_label",
+    "Task": "tasks.base",
+    "TaskWeighting": "tasks.weighting",
     "TransformersClassifier": "scoring.classifier",
+    "UncertaintyWeighting": "tasks.weighting",
     "adapt": "training.adapt",
     "aggregate": "research.annotation.aggregation",
     "analyze": "research.analysis.report",
@@ -58,6 +92,12 @@ __all__ = list(_HOMES)
 
 def __getattr__(name: str) -> Any:
     """Import on first use: torch and Lightning take seconds."""
+    if name == "__version__":
+        return import_module("importlib.metadata").version("mtlhate")
     if name not in _HOMES:
         raise AttributeError(f"module 'mtlhate' has no attribute '{name}'")
     return getattr(import_module(f"mtlhate.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -6,7 +6,17 @@ from difflib import get_close_matches
 
 
 class MtlhateError(Exception):
-    """A problem that the user can fix."""
+    """A problem that the user can fix. Every error that mtlhate raises on purpose is one.
+
+    Args:
+        message: The cause, and the remedy if there is one.
+
+    Example:
+        >>> try:
+        ...     mtlhate.train("job.yaml")
+        ... except mtlhate.MtlhateError as error:
+        ...     print(error)
+    """
 
     status = 1
 
@@ -21,6 +31,16 @@ class DataError(MtlhateError):
 
 class ModelError(MtlhateError):
     """An encoder or a model folder cannot be loaded."""
+
+
+class UntrustedCodeError(ModelError):
+    """A saved model names code, and the user has not asked to run it."""
+
+    def __init__(self, class_path: str, origin: object) -> None:
+        super().__init__(
+            f"To go on would run {class_path}, code that {origin} names. If you trust it, pass --trust-code, or "
+            "trust_code=True in Python, or model.trust_code=true in a config."
+        )
 
 
 class OutputError(MtlhateError):
@@ -40,18 +60,18 @@ class Interrupted(MtlhateError):
 
 
 def first_line(error: BaseException) -> str:
-    """What another library's error says, without its advice and its dumps."""
+    """Return what another library's error says, without its advice and its dumps."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Torch reports it as a RuntimeError, on the CPU without a type of its own."""
+    """Return whether memory ran out. Torch reports that as a RuntimeError, on the CPU without a type of its own."""
     by_torch = isinstance(error, RuntimeError) and re.search("out of memory|can't allocate memory", str(error))
     return isinstance(error, MemoryError) or bool(by_torch)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or all of them when none is near."""
+    """Return a sentence that offers the nearest known name, or all of them when none is near."""
     known = list(known)
     if nearest := get_close_matches(name, known, n=1):
         return f"Did you mean '{nearest[0]}'?"

@@ -22,6 +22,7 @@ import yaml
 
 import mtlhate
 from mtlhate.cli.main import main
+from mtlhate.data import catalog, preparation
 
 ROOT = Path(__file__).parent.parent
 DEMO = Path(mtlhate.__file__).parent / "demo"
@@ -160,9 +161,26 @@ def page(name):
 
 
 def write_examples(name, folder):
+    """Several blocks with one title make one file."""
+    files = {}
     for file, content in re.findall(r'```\w+ title="(.+?)"\n(.*?)```', page(name), re.DOTALL):
+        files[file] = files.get(file, "") + content
+    for file, content in files.items():
         (folder / file).parent.mkdir(exist_ok=True)
         (folder / file).write_text(content)
+
+
+def check(datasets, seed=0):
+    """What `datasets check` reports, without a tokenizer."""
+    preparation.read_all(datasets)
+    preparation.split(datasets, seed)
+    return catalog.describe(datasets)
+
+
+def first_batch(config):
+    data = mtlhate.MultiTaskDataModule.from_config(config)
+    module = mtlhate.MultiTaskModule.from_config(config, data)
+    return module, next(iter(data.train_dataloader()))[0]
 
 
 def commands(name):

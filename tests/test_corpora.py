@@ -4,8 +4,8 @@ import pytest
 
 from mtlhate.config import DatasetConfig
 from mtlhate.corpora.stormfront import ARCHIVE
-from mtlhate.data import catalog, registry
-from tests.support import CHAT, CORPORA, cli, needs_corpora
+from mtlhate.data import registry
+from tests.support import CHAT, CORPORA, check, cli, needs_corpora
 
 PUBLISHED = {
     "davidson": {"hate": 1430, "offensive": 19190, "neither": 4163},
@@ -67,7 +67,7 @@ def test_a_further_corpus_has_its_publishers_labels_splits_and_checksums(name):
 @needs_corpora
 def test_hatemojis_pairs_stay_in_one_split():
     dataset = registry.create("hatemoji_build", DatasetConfig(), CORPORA)
-    catalog.check([dataset])
+    check([dataset])
     sides = dataset.posts["split"].where(dataset.posts["dropped"] == "").set_axis(dataset.read()["entry_id"])
     partners = sides[dataset.read()["matched_id"]]
     assert sides.nunique() == 3
@@ -100,7 +100,7 @@ def test_the_counts_are_the_publishers():
 @needs_corpora
 @pytest.mark.parametrize(("name", "test"), [("hateval", 3000), ("hasoc2019", 1153), ("stormfront", 478)])
 def test_a_publishers_own_test_split(name, test):
-    report = catalog.check([registry.create(name, DatasetConfig(split="publisher"), CORPORA)])
+    report = check([registry.create(name, DatasetConfig(split="publisher"), CORPORA)])
     assert report[name]["splits"]["test"] == test
 
 
@@ -110,7 +110,7 @@ def test_a_publishers_own_test_split(name, test):
 )
 def test_a_corpus_splits_by_its_groups(name, group):
     dataset = registry.create(name, DatasetConfig(group=group), CORPORA)
-    catalog.check([dataset])
+    check([dataset])
     used = dataset.posts[dataset.posts["dropped"] == ""]
     assert used["split"].groupby(dataset.read()[group]).nunique().max() == 1
 
@@ -139,7 +139,7 @@ def test_pubfigs_l_reads_aggregated_labels(tmp_path):
     )
     table.to_csv(tmp_path / "pubfigs_l" / "pubfigs_l.csv", index=False)
     dataset = registry.create("pubfigs_l", DatasetConfig(group="author"), tmp_path)
-    assert catalog.check([dataset])["pubfigs_l"]["labels"] == {"abuse": 45, "hate": 40, "neutral": 70}
+    assert check([dataset])["pubfigs_l"]["labels"] == {"abuse": 45, "hate": 40, "neutral": 70}
     assert dataset.task.problematic == ["abuse", "hate"]
 
 

@@ -89,6 +89,10 @@ def test_links_and_the_tests_that_are_named_exist():
 
 def test_add_a_dataset(desk, encoder):
     write_examples("datasets.md", desk)
+    counts = pd.get_dummies(CHAT["verdict"], dtype=int).set_axis(["offensive", "hate", "neither"], axis=1)
+    counts.assign(text=CHAT["message"]).to_csv("voted.csv")
+    counts.assign(text=CHAT["message"], toxic=1 - counts["neither"], threat=counts["hate"]).to_csv("wiki.csv")
+    counts.assign(text=CHAT["message"], offensiveness=5 * counts["hate"]).to_csv("ratings.csv")
     for command in commands("datasets.md"):
         cli(
             *command,

@@ -10,8 +10,10 @@ import transformers
 import mtlhate
 from mtlhate.config import DatasetConfig
 from mtlhate.data import registry, splits
+from mtlhate.data.cache import identities
 from mtlhate.data.cleaning import CLEANINGS, NAME_EMOJI, Cleaner
 from mtlhate.data.dataset import DatasetModule
+from mtlhate.data.preparation import deduplicate, read_all
 
 CORPORA = ("davidson", "waseem", "reddit", "gab", "fox", "hasoc2019", "stormfront", "hateval")
 TWEETS = ("davidson", "waseem", "hasoc2019", "hateval")
@@ -25,22 +27,26 @@ def real_posts(data_dir: Path) -> pd.DataFrame:
     """The distinct posts of the corpora on disk, shuffled. They are cleaned, so that peers see the same tokens."""
     clean, tables = Cleaner(CLEANINGS["light"] + NAME_EMOJI), []
     for dataset in _on_disk(data_dir, CORPORA):
-        dataset.sift(clean)
+        deduplicate(dataset, identities(dataset.posts["text"], clean))
         rows = splits.kept(dataset.posts, "text", "label", "key")
-        flags = np.array(dataset.task.flags, int)[rows["label"]]
+        flags = np.array(dataset.task.is_problematic, int)[rows["label"]]
         tables.append(rows.assign(text=rows["text"].map(clean), label=flags, corpus=dataset.name))
     return pd.concat(tables).drop_duplicates("key").drop(columns="key").sample(frac=1, random_state=0)
 
 
 def raw_posts(data_dir: Path, names: tuple[str, ...]) -> pd.DataFrame:
     datasets = _on_disk(data_dir, names)
-    return pd.concat(d.posts[["text"]].assign(label=np.array(d.task.flags, int)[d.targets]) for d in datasets)
+    return pd.concat(
+        d.posts[["text"]].assign(label=np.array(d.task.is_problematic, int)[d.posts["label"]]) for d in datasets
+    )
 
 
 def _on_disk(data_dir: Path, names: tuple[str, ...]) -> list[DatasetModule]:
     """Where none is, the error says how to get the first."""
     present = [name for name in names if not registry.create(name, DatasetConfig(), data_dir).missing_files()]
-    return registry.load_all(dict.fromkeys(present or names, DatasetConfig()), data_dir)
+    datasets = registry.create_all(dict.fromkeys(present or names, DatasetConfig()), data_dir)
+    read_all(datasets)
+    return datasets
 
 
 def select(posts: pd.DataFrame, kind: str) -> pd.DataFrame:

@@ -32,6 +32,7 @@ def analyze(
     device: options.Device = "auto",
     encoding: options.Encoding = "utf-8",
     quoted: options.Quoted = True,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Report what a model flags in a file of posts: rates, terms, topics, SHAP and embeddings."""
     from mtlhate import analyze
@@ -54,6 +55,7 @@ def analyze(
         device=device,
         encoding=encoding,
         quoted=quoted,
+        trust_code=trust_code,
     )
     print_frame(f"Labels by {findings.labelled_by}", findings.rates["all"])
     log.info("The report is %s", output / "report.html")
@@ -65,11 +67,12 @@ def explain(
     head: options.Head = None,
     as_json: options.AsJson = False,
     device: options.Device = "auto",
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Show how much each word adds to the log-odds of a post's score."""
     from mtlhate import Detector
 
-    words = Detector.load(model, device=device, precision="fp32").explain(text, head=head)
+    words = Detector.load(model, device=device, precision="fp32", trust_code=trust_code).explain(text, head=head)
     if as_json:
         print_json({"base": words.attrs["base"], "words": words.to_dict("records")})
     else:

@@ -34,6 +34,7 @@ def select(
     device: options.Device = "auto",
     encoding: options.Encoding = "utf-8",
     quoted: options.Quoted = True,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Choose all flagged posts, and as many harmless ones for each author."""
     from mtlhate import select
@@ -46,6 +47,7 @@ def select(
         seed=seed,
         text_column=text_column,
         author_column=author_column,
+        trust_code=trust_code,
         device=device,
         encoding=encoding,
         quoted=quoted,

@@ -9,6 +9,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+import mtlhate
 from mtlhate.cli import analyze, annotate, audit, datasets, scoring, training, zeroshot
 from mtlhate.console import ConsoleHandler, log
 from mtlhate.errors import MtlhateError, is_out_of_memory
@@ -32,9 +33,7 @@ app.add_typer(annotate.app, name="annotate")
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"mtlhate {version('mtlhate')}")
+        print(f"mtlhate {mtlhate.__version__}")
         raise typer.Exit
 
 

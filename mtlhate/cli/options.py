@@ -19,6 +19,7 @@ LabelColumn = Annotated[str | None, Option(help="The column with the labels. Def
 Problematic = Annotated[list[str] | None, Option(help="A problematic label of the file; repeat it for several.")]
 Encoding = Annotated[str, Option(help="The file's text encoding.")]
 Quoted = Annotated[bool, Option(help="With --no-quoted, quotation marks in the file are ordinary characters.")]
+TrustCode = Annotated[bool, Option("--trust-code", help="Run the code that the model folder names, if any.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Verdict = Annotated[str | None, Option(help="joint, mean, mv or nch. Default: the model's first.")]
 Precision = Annotated[str, Option(help="fp32, bf16, int8, or auto: the fastest that keeps this model's verdicts.")]

@@ -56,32 +56,46 @@ def _cell(value: Any) -> str:
 
 def print_training(metrics: Mapping[str, Any]) -> None:
     test = metrics["test"]
-    verdicts = list(dict.fromkeys(name for figures in test.values() for name in figures["verdicts"]))
+    verdicts = list(dict.fromkeys(name for own in test.values() for name in own["verdicts"]))
     scores = [
-        [f["macro_f1"], *(f["verdicts"][name]["macro_f1"] if f["verdicts"] else None for name in verdicts)]
-        for f in test.values()
+        [own.get("macro_f1"), *(own["verdicts"].get(name, {}).get("macro_f1") for name in verdicts)]
+        for own in test.values()
     ]
     rows = [[name, test[name]["posts"], *row] for name, row in zip(test, scores, strict=True)]
-    mean = [
-        "mean",
-        "",
-        *(fmean(score for score in column if score is not None) for column in zip(*scores, strict=True)),
-    ]
-    print_table("Test macro-F1", ["dataset", "posts", "own labels", *(f"{v} verdict" for v in verdicts)], [*rows, mean])
+    known = [[score for score in column if score is not None] for column in zip(*scores, strict=True)]
+    if any(known):
+        mean = ["mean", "", *(fmean(column) if column else None for column in known)]
+        header = ["dataset", "posts", "own labels", *(f"{name} verdict" for name in verdicts)]
+        print_table("Test macro-F1", header, [*rows, mean])
+    for name, own in test.items():
+        if "classes" not in own:
+            print_head(f"{name}: test metrics", own)
 
 
-def print_classes(title: str, figures: Mapping[str, Any]) -> None:
-    rows = [[label, c["posts"], c["precision"], c["recall"], c["f1"]] for label, c in figures["classes"].items()]
-    low, high = figures["macro_f1_interval"]
-    rows.append(["macro-F1", figures["posts"], "", "", f"{figures['macro_f1']:.3f} (95%: {low:.3f} to {high:.3f})"])
+def print_head(title: str, metrics: Mapping[str, Any]) -> None:
+    """Print the metrics of any kind of task."""
+    if "classes" in metrics:
+        print_classes(title, metrics)
+        return
+    numbers = {name: value for name, value in metrics.items() if isinstance(value, float) or name == "posts"}
+    print_table(title, list(numbers), [list(numbers.values())])
+    if by_label := metrics.get("labels"):
+        header = ["label", *next(iter(by_label.values()))]
+        print_table("", header, [[label, *own.values()] for label, own in by_label.items()])
+
+
+def print_classes(title: str, metrics: Mapping[str, Any]) -> None:
+    rows = [[label, c["posts"], c["precision"], c["recall"], c["f1"]] for label, c in metrics["classes"].items()]
+    low, high = metrics["macro_f1_interval"]
+    rows.append(["macro-F1", metrics["posts"], "", "", f"{metrics['macro_f1']:.3f} (95%: {low:.3f} to {high:.3f})"])
     print_table(title, ["class", "posts", "precision", "recall", "F1"], rows)
 
 
-def print_evaluation(figures: Mapping[str, Any]) -> None:
-    if figures["judged"] == "head":
-        print_classes(f"{figures['dataset']}: the head of {figures['head']}", figures)
-    if verdict := figures["verdict"]:
-        print_classes(f"{figures['dataset']}: {verdict['name']} verdict", verdict)
+def print_evaluation(metrics: Mapping[str, Any]) -> None:
+    if metrics["judged"] == "head":
+        print_head(f"{metrics['dataset']}: the head of {metrics['head']}", metrics)
+    if verdict := metrics["verdict"]:
+        print_classes(f"{metrics['dataset']}: {verdict['name']} verdict", verdict)
         keys = {
             "threshold": "threshold",
             "accuracy": "accuracy",
@@ -89,29 +103,29 @@ def print_evaluation(figures: Mapping[str, Any]) -> None:
             "calibration_error": "calibration error",
         }
         print_table("The score", list(keys.values()), [[verdict[key] for key in keys]])
-    for column, groups in figures["by"].items():
+    for column, groups in metrics["by"].items():
         print_table(f"By {column}", [column, "posts", "accuracy"], [[name, *g.values()] for name, g in groups.items()])
-    if errors := figures["worst_errors"]:
+    if errors := metrics["worst_errors"]:
         print_table(
             "Worst errors", ["label", "score", "post"], [[e["label"], e["score"], e["text"][:300]] for e in errors]
         )
-    _print_left_out(figures)
+    _print_left_out(metrics)
 
 
-def _print_left_out(figures: Mapping[str, Any]) -> None:
-    if figures["left_out"]:
-        print_table("Left out", ["reason", "rows"], figures["left_out"].items())
+def _print_left_out(metrics: Mapping[str, Any]) -> None:
+    if metrics["left_out"]:
+        print_table("Left out", ["reason", "rows"], metrics["left_out"].items())
 
 
-def print_adaptation(figures: Mapping[str, Any]) -> None:
+def print_adaptation(metrics: Mapping[str, Any]) -> None:
     rows = []
     for stage in ("before", "after"):
-        flagged = figures[stage]["classes"]["problematic"]
-        rows.append([stage, figures[stage]["macro_f1"], flagged["precision"], flagged["recall"]])
+        flagged = metrics[stage]["classes"]["problematic"]
+        rows.append([stage, metrics[stage]["macro_f1"], flagged["precision"], flagged["recall"]])
     print_table(
-        f"Cross-validated on {figures['before']['posts']:,} posts", ["", "macro-F1", "precision", "recall"], rows
+        f"Cross-validated on {metrics['before']['posts']:,} posts", ["", "macro-F1", "precision", "recall"], rows
     )
-    _print_left_out(figures)
-    print(f"Changed: {figures['changed']}. The threshold is {figures['threshold']:.3f}.")
-    for name, bound in figures["at_least"].items():
+    _print_left_out(metrics)
+    print(f"Changed: {metrics['changed']}. The threshold is {metrics['threshold']:.3f}.")
+    for name, bound in metrics["at_least"].items():
         print(f"On these posts, the 90% lower bound of its {name} is {math.floor(bound * 100) / 100}.")

@@ -21,13 +21,15 @@ def predict(
     device: options.Device = "auto",
     encoding: options.Encoding = "utf-8",
     quoted: options.Quoted = True,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Score a file of posts. Run it again to continue, or several times at once to share the work."""
     from mtlhate import Detector, score_file
 
-    detector = Detector.load(model, device=device, verdict=verdict, precision=precision)
+    detector = Detector.load(model, device=device, verdict=verdict, precision=precision, trust_code=trust_code)
     rows = score_file(detector, file, output, text_column=text_column, heads=heads, encoding=encoding, quoted=quoted)
-    log.info("Wrote %s rows to %s (%s, threshold %.3f)", f"{rows:,}", output, detector.precision, detector.threshold)
+    rule = f"threshold {detector.threshold:.3f}" if detector.verdict else "no verdict"
+    log.info("Wrote %s rows to %s (%s, %s)", f"{rows:,}", output, detector.precision, rule)
 
 
 def evaluate(
@@ -40,18 +42,18 @@ def evaluate(
     problematic: options.Problematic = None,
     by: Annotated[list[str] | None, Option(help="A column to break accuracy down by; repeat it for more.")] = None,
     errors: Annotated[int, Option(min=0, help="How many of the worst errors to show.")] = 5,
-    trust_code: Annotated[bool, Option("--trust-code", help="Run a dataset's class that the model names.")] = False,
     verdict: options.Verdict = None,
     precision: options.Precision = "fp32",
     device: options.Device = "auto",
     encoding: options.Encoding = "utf-8",
     quoted: options.Quoted = True,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Measure a model on labelled posts that it was not trained on."""
     from mtlhate import Detector, evaluate
 
-    figures = evaluate(
-        Detector.load(model, device=device, verdict=verdict, precision=precision),
+    metrics = evaluate(
+        Detector.load(model, device=device, verdict=verdict, precision=precision, trust_code=trust_code),
         dataset,
         data_dir=data_dir,
         text_column=text_column,
@@ -63,7 +65,7 @@ def evaluate(
         encoding=encoding,
         quoted=quoted,
     )
-    (print_json if as_json else print_evaluation)(figures)
+    (print_json if as_json else print_evaluation)(metrics)
 
 
 def adapt(
@@ -79,11 +81,12 @@ def adapt(
     device: options.Device = "auto",
     encoding: options.Encoding = "utf-8",
     quoted: options.Quoted = True,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Fit a model to a new policy from a hundred labelled posts or more."""
     from mtlhate import adapt
 
-    figures = adapt(
+    metrics = adapt(
         model,
         file,
         output,
@@ -93,19 +96,21 @@ def adapt(
         min_precision=min_precision,
         min_recall=min_recall,
         device=device,
+        trust_code=trust_code,
         encoding=encoding,
         quoted=quoted,
     )
-    (print_json if as_json else print_adaptation)(figures)
+    (print_json if as_json else print_adaptation)(metrics)
 
 
 def export(
     model: options.Model,
     output: options.NewFolder,
     verdict: options.Verdict = None,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Write a model as ONNX, with its tokenizer, cleaning rules, labels and threshold."""
     from mtlhate import export
 
-    export(model, output, verdict=verdict)
+    export(model, output, verdict=verdict, trust_code=trust_code)
     log.info("Wrote %s. Its scores are those of 'mtlhate predict --precision fp32'.", output)

@@ -16,9 +16,9 @@ def train(config: options.ConfigFile, overrides: options.Overrides = None) -> No
     from mtlhate.config import load_config
 
     settings = load_config(config, overrides or [])
-    from mtlhate.training.run import carry_out
+    from mtlhate.training.run import run_training
 
-    if metrics := carry_out(settings):
+    if metrics := run_training(settings):
         print_training(metrics)
         log.info("The model is in %s", Path(settings.output, "model"))
 

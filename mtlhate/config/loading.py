@@ -1,10 +1,11 @@
 """From a YAML file and `key=value` overrides to a checked `Config`."""
 
+import copy
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import fields, is_dataclass
+from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from types import UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin
@@ -13,6 +14,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from mtlhate.config.components import as_component, path_of
 from mtlhate.config.schema import RECIPES, Config, ExperimentConfig
 from mtlhate.config.yaml_text import parse_yaml, read_yaml
 from mtlhate.console import log
@@ -23,17 +25,20 @@ S = TypeVar("S")
 C = TypeVar("C", bound=Config)
 
 
-def load_config(source: Source, overrides: Iterable[str] = ()) -> Config:
-    """The recipe's settings, then those of the file or mapping, then the overrides."""
-    return _load(Config, source, overrides)
+def load_config(source: Source | Config, overrides: Iterable[str] = ()) -> Config:
+    """Load a training's config: the recipe's settings, then those of the file or mapping, then the overrides."""
+    if isinstance(source, Config) and not overrides:
+        return copy.deepcopy(source)
+    return _load(Config, asdict(source) if isinstance(source, Config) else source, overrides)
 
 
 def load_either(source: Source) -> Config:
-    """A training's config or an experiment's, for what they share."""
+    """Load a training's config or an experiment's, for the settings that they share."""
     return _load(ExperimentConfig, source, ())
 
 
 def load_experiment(source: Source, overrides: Iterable[str] = ()) -> ExperimentConfig:
+    """Load an experiment's config, and check that its protocol has what it needs."""
     config = _load(ExperimentConfig, source, overrides)
     if config.seed and config.experiment.seeds == [0]:
         config.experiment.seeds = [config.seed]
@@ -43,7 +48,8 @@ def load_experiment(source: Source, overrides: Iterable[str] = ()) -> Experiment
         raise ConfigError("An experiment sets 'training.select_on' itself. See 'experiment.select_on_target'.")
     _require_datasets(config.experiment.targets, config, "experiment.targets")
     compares = config.experiment.protocol == "compare"
-    if len(config.datasets) < 2 - compares or not config.experiment.seeds:
+    min_datasets = 1 if compares else 2
+    if len(config.datasets) < min_datasets or not config.experiment.seeds:
         raise ConfigError("An experiment needs two datasets or more, and a seed.")
     if compares != bool(config.experiment.models):
         raise ConfigError("'experiment.models' goes with the protocol 'compare', which needs one model or more.")
@@ -57,13 +63,22 @@ def load_experiment(source: Source, overrides: Iterable[str] = ()) -> Experiment
 
 
 def load_section(schema: type[S], path: Path) -> S:
-    """A YAML file with the keys of any dataclass."""
+    """Load a YAML file that has the keys of any dataclass."""
     with _explained():
         return _merged(schema, _conform(read_yaml(path), schema, ""))
 
 
+def as_section(schema: type[S], given: Any, where: str) -> S:
+    """Check settings that come from Python, as a mapping or as the dataclass itself, and return a new dataclass."""
+    plain = _as_stored(asdict(given) if is_dataclass(given) else given)  # type: ignore[arg-type]
+    with _explained():
+        section = _merged(schema, _conform(plain, schema, where))
+    _check_values(section, f"{where}.")
+    return section
+
+
 def _load(schema: type[C], source: Source, overrides: Iterable[str]) -> C:
-    base = _without_paths(source) if isinstance(source, Mapping) else read_yaml(_located(Path(source)))
+    base = _as_stored(source) if isinstance(source, Mapping) else read_yaml(_located(Path(source)))
     layers = [_conform(base, schema, "")]
     for override in map(_parse_override, overrides):
         layers.append(_conform(override, schema, ""))
@@ -81,6 +96,8 @@ def _load(schema: type[C], source: Source, overrides: Iterable[str]) -> C:
         if not re.fullmatch(r"[\w.-]+", name):
             raise ConfigError(f"The dataset name '{name}' may hold only letters, digits, '_', '.' and '-'.")
         _check_values(dataset, f"datasets.{name}.")
+    for name, dataset in config.exclude.items():
+        _check_values(dataset, f"exclude.{name}.")
     _require_datasets(config.training.select_on, config, "training.select_on")
     if both := config.datasets.keys() & config.exclude.keys():
         raise ConfigError(f"'{min(both)}' is in both 'datasets' and 'exclude'.")
@@ -129,7 +146,7 @@ def _require_datasets(names: list[str], config: Config, key: str) -> None:
 
 
 def sweep_trial() -> str | None:
-    """The run id that `wandb agent` gave this process."""
+    """Return the run id that `wandb agent` gave this process."""
     return os.environ.get("WANDB_RUN_ID") if "WANDB_SWEEP_ID" in os.environ else None
 
 
@@ -172,12 +189,14 @@ def _conform(value: Any, kind: Any, where: str) -> Any:
     return conformed
 
 
-def _without_paths(value: Any) -> Any:
-    """A config from Python may hold `Path` objects; one that is stored holds text."""
+def _as_stored(value: Any) -> Any:
+    """A config from Python may hold paths and classes; one that is stored holds text."""
     if isinstance(value, Mapping):
-        return {key: _without_paths(item) for key, item in value.items()}
+        return {key: _as_stored(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_without_paths(item) for item in value]
+        return [_as_stored(item) for item in value]
+    if isinstance(value, type):
+        return path_of(value)
     return str(value) if isinstance(value, Path) else value
 
 
@@ -189,7 +208,7 @@ def _keys_near(key: str, siblings: Iterable[str]) -> list[str]:
 
 
 def _typed(value: Any) -> Any:
-    """The Trainer's arguments have no schema here, so they get YAML's usual types."""
+    """The arguments of the Trainer and of components have no schema here, so they get YAML's usual types."""
     if isinstance(value, list):
         return [_typed(item) for item in value]
     if isinstance(value, dict):
@@ -205,6 +224,9 @@ def _check_values(section: Any, where: str) -> None:
         value, key = getattr(section, field.name), where + field.name
         if is_dataclass(value):
             _check_values(value, f"{key}.")
+        elif value is not None and "component" in field.metadata:
+            named = as_component(value, key)
+            setattr(section, field.name, named | {"init_args": _typed(named["init_args"])})
         elif choices := field.metadata.get("choices"):
             for item in value if isinstance(value, list) else [value]:
                 if item not in choices:

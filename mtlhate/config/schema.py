@@ -11,29 +11,40 @@ VERDICTS = ("joint", "mean", "mv", "nch")
 
 
 def default_data_dir() -> Path:
+    """Return the folder in which built-in corpora lie, unless a config names another."""
     return Path(os.environ.get("MTLHATE_DATA") or user_cache_path("mtlhate") / "data")
 
 
 def default_cache_dir() -> Path:
+    """Return the folder in which token ids are cached, unless a config names another."""
     return Path(os.environ.get("MTLHATE_CACHE") or user_cache_path("mtlhate") / "tokens")
 
 
 def one_of(default: str, *others: str) -> Any:
+    """Declare a setting with a fixed set of values."""
     return field(default=default, metadata={"choices": (default, *others)})
 
 
 def between(low: float, high: float = float("inf"), *, default: float | None) -> Any:
+    """Declare a number with limits."""
     return field(default=default, metadata={"range": (low, high)})
+
+
+def component() -> Any:
+    """Declare a setting that names a class; see `components`."""
+    return field(default=None, metadata={"component": True})
 
 
 @dataclass
 class DatasetConfig:
+    """One dataset's entry in a config. docs/datasets.md explains each setting."""
+
     path: Any = None  # a file or glob, or one for each split
     huggingface: str | None = None
     subset: str | None = None
     module: str | None = None
     text: str | None = None
-    label: str | None = None
+    label: Any = None  # a column, or a list of them
     problematic: list[str] | None = None
     labels: dict[str, str | None] | None = None
     split: str | None = None
@@ -45,10 +56,17 @@ class DatasetConfig:
     parent_labels: list[str] | None = None
     least_confidence: float | None = between(0, 1, default=None)
     most_deviation: float | None = between(0, default=None)
+    task: Any = component()
+    votes: list[str] | None = None
+    auxiliary: bool = False
+    head: Any = component()
+    loss: Any = component()
 
 
 @dataclass
 class ModelConfig:
+    """The section `model`: the encoder, the text that it reads, and the heads."""
+
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     cleaning: str = one_of("light", "paper")
     window: int = between(8, default=512)
@@ -57,10 +75,19 @@ class ModelConfig:
     head_layers: int = between(1, default=1)
     head_width: int = between(1, default=512)
     verdicts: list[str] = field(default_factory=lambda: ["joint", "mean", "mv"], metadata={"choices": VERDICTS})
+    init: str | None = None
+    trust_code: bool = False
+
+    @property
+    def encoder_path(self) -> str:
+        """The encoder's hub id or folder, with any `~` spelled out."""
+        return os.path.expanduser(self.encoder)  # noqa: PTH111 (a hub id is no path)
 
 
 @dataclass
 class TrainingConfig:
+    """The section `training`: the batches, the loss and the optimiser."""
+
     batch_size: int = between(1, default=64)
     batch_of: str = one_of("all", "largest")
     most_posts: int | None = between(1, default=None)
@@ -78,10 +105,14 @@ class TrainingConfig:
     nch_epochs: int = between(1, default=10)
     checkpoint_minutes: float = between(0, default=10.0)
     accelerate: str = one_of("auto", "always", "never")
+    weighting: Any = component()
+    sampler: Any = component()
 
 
 @dataclass
 class WandbConfig:
+    """The section `wandb`: what Weights & Biases gets."""
+
     mode: str = one_of("offline", "online", "disabled")
     project: str = "mtlhate"
     entity: str | None = None
@@ -94,6 +125,8 @@ class WandbConfig:
 
 @dataclass
 class Config:
+    """The settings of one training."""
+
     output: str = "runs/default"
     seed: int = between(0, 2**32 - 1, default=0)
     recipe: str = one_of("default", "paper")
@@ -108,16 +141,19 @@ class Config:
 
     @property
     def device(self) -> str:
-        """For the work around a training, such as scoring."""
+        """The device for the work around a training, such as scoring."""
         return "cpu" if self.trainer.get("accelerator") == "cpu" else "auto"
 
     @property
     def posts_per_step(self) -> int:
+        """The number of posts behind one update of the weights, over all ranks."""
         return self.training.batch_size * (self.trainer.get("accumulate_grad_batches") or 1)
 
 
 @dataclass
 class ComparedModel:
+    """One row of the protocol `compare`: a model, and the datasets that it trains and is tested on."""
+
     model: str = ""
     train: list[str] = field(default_factory=list)
     test: list[str] = field(default_factory=list)
@@ -127,6 +163,8 @@ class ComparedModel:
 
 @dataclass
 class ProtocolConfig:
+    """The section `experiment`: which runs to make."""
+
     protocol: str = one_of("leave_one_out", "transfer", "targeted", "scaling", "compare")
     seeds: list[int] = field(default_factory=lambda: [0])
     targets: list[str] = field(default_factory=list)
@@ -138,6 +176,8 @@ class ProtocolConfig:
 
 @dataclass
 class ExperimentConfig(Config):
+    """The settings of an experiment: those of its trainings, and its protocol."""
+
     experiment: ProtocolConfig = field(default_factory=ProtocolConfig)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from mtlhate.config import DatasetConfig
 from mtlhate.corpora.olid import official_test
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.soft import PREFIX
+from mtlhate.data.soft_labels import PREFIX
 from mtlhate.tables import Column, read_columns
 
 TEXT = ("text", "tweet")

@@ -23,11 +23,12 @@ EMPTY = 0  # the `copy` of a post that cleaning leaves empty
 
 
 def hash64(text: str) -> int:
+    """Return a 64-bit hash that is the same in every process and release."""
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
 
 
 def identify(texts: list[str], cleaned: list[str]) -> dict[str, np.ndarray]:
-    """Posts with one `copy` are the same to the model; posts with one `key` are too alike to be split apart."""
+    """Hash posts twice. Those with one `copy` are the same to the model; those with one `key` are near-copies."""
     return {
         "copy": np.array([hash64(text) if text else EMPTY for text in cleaned], np.uint64),
         "key": np.array([hash64(essence(raw) or text) for raw, text in zip(texts, cleaned, strict=True)], np.uint64),
@@ -35,6 +36,7 @@ def identify(texts: list[str], cleaned: list[str]) -> dict[str, np.ndarray]:
 
 
 def identities(texts: pd.Series, clean: Cleaner) -> pd.DataFrame:
+    """Return each post's `copy` and `key`, without tokenising it."""
     parts = [pd.DataFrame(identify(chunk, [clean(text) for text in chunk])) for chunk in _chunks(texts)]
     return pd.concat(parts, ignore_index=True)
 
@@ -59,7 +61,10 @@ class TokenCache:
         self.lengths = np.concatenate([np.diff(offsets) for _, offsets in self._chunks])
 
     def identities(self) -> pd.DataFrame:
-        return pd.DataFrame({name: self._table.column(name).to_numpy() for name in ("copy", "key")})
+        """Return each post's `copy` and `key`. A post of which the tokenizer keeps nothing counts as empty."""
+        found = pd.DataFrame({name: self._table.column(name).to_numpy() for name in ("copy", "key")})
+        found.loc[self.lengths == 0, "copy"] = EMPTY
+        return found
 
     def __getitem__(self, row: int) -> np.ndarray:
         chunk, place = divmod(row, CHUNK)

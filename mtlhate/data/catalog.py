@@ -5,21 +5,31 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mtlhate.config import Config, DatasetConfig
 from mtlhate.config.loading import load_either
 from mtlhate.console import log
-from mtlhate.data import labels, registry, splits
-from mtlhate.data.cleaning import CLEANINGS, Cleaner
+from mtlhate.data import registry
+from mtlhate.data.cache import EMPTY
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.joint_splits import split_together
+from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.errors import DataError, MtlhateError
+from mtlhate.tasks import labels
 
 Names = str | Path | Sequence[str]
 
 
 def list_datasets(*, data_dir: str | Path | None = None) -> dict[str, dict[str, Any]]:
-    """A plug-in that cannot be loaded is listed with its error."""
+    """Describe the built-in datasets and those of installed plug-ins. One that cannot be loaded comes with its error.
+
+    Args:
+        data_dir: The folder in which to look for their files.
+
+    Example:
+        >>> list_datasets()["davidson"]["terms"]
+        'MIT'
+    """
     entries: dict[str, dict[str, Any]] = {}
     for name in registry.registered():
         try:
@@ -40,9 +50,17 @@ def list_datasets(*, data_dir: str | Path | None = None) -> dict[str, dict[str, 
 
 
 def fetch_datasets(names: Names, *, data_dir: str | Path | None = None) -> dict[str, dict[str, str]]:
-    """Download what is missing. A file that is there is never replaced, and one failure does not stop the rest."""
+    """Download what is missing. A file that is there is never replaced, and one failure does not stop the rest.
+
+    Args:
+        names: The names of datasets, or the path of a config.
+        data_dir: The folder to download into.
+
+    Example:
+        >>> fetch_datasets(["davidson", "fox"])
+    """
     config, problems = _config(names, data_dir), []
-    datasets = _create(config.datasets | config.exclude, config)
+    datasets = registry.create_all(config.datasets | config.exclude, config.data_dir)
     for dataset in [dataset for dataset in datasets if dataset.downloads or dataset.files]:
         try:
             for download in dataset.downloads:
@@ -65,25 +83,28 @@ def fetch_datasets(names: Names, *, data_dir: str | Path | None = None) -> dict[
 
 
 def check_datasets(names: Names, *, data_dir: str | Path | None = None) -> dict[str, dict[str, Any]]:
-    """Read, clean and split as a training on these datasets would."""
-    config = _config(names, data_dir)
-    datasets, excluded = (_create(part, config) for part in (config.datasets, config.exclude))
-    return check(datasets, config.model.cleaning, config.seed, excluded)
+    """Prepare datasets exactly as a training on them would, and count their rows, labels, duplicates and overlap.
+
+    Args:
+        names: The names of datasets, or the path of a config.
+        data_dir: The folder in which the corpora lie.
+
+    Example:
+        >>> check_datasets("job.yaml")["davidson"]["splits"]
+    """
+    data = MultiTaskDataModule.from_config(_config(names, data_dir))
+    data.split()
+    return describe(list(data.datasets.values()))
 
 
-def check(
-    datasets: Sequence[DatasetModule], cleaning: str = "light", seed: int = 0, excluded: Sequence[DatasetModule] = ()
-) -> dict[str, dict[str, Any]]:
-    for dataset in [*datasets, *excluded]:
-        dataset.load()
-        dataset.check_labels()
-        dataset.sift(Cleaner(CLEANINGS[cleaning]))
-    keys = {dataset.name: np.unique(splits.kept(dataset.posts, "key")) for dataset in datasets}
-    split_together(datasets, seed, excluded)
+def describe(datasets: Sequence[DatasetModule]) -> dict[str, dict[str, Any]]:
+    """Count what is in datasets that are split."""
+    keys = {dataset.name: _labelled_keys(dataset.posts) for dataset in datasets}
     report = {}
     for dataset in datasets:
-        texts = dataset.posts["text"]
-        lengths = texts.str.len()
+        posts = dataset.posts
+        written = pd.util.hash_pandas_object(dataset.labelled.cells, index=False)
+        lengths = posts["text"].str.len()
         shared = {name: len(np.intersect1d(keys[dataset.name], other, True)) for name, other in keys.items()}
         report[dataset.name] = dataset.summary() | {
             "characters": {
@@ -91,21 +112,21 @@ def check(
                 "p99": int(lengths.quantile(0.99)),
                 "max": int(lengths.max()),
             },
-            "duplicates": int(texts.duplicated().sum()),
-            "conflicts": int((dataset.written.groupby(texts).nunique() > 1).sum()),
+            "duplicates": int(posts["text"].duplicated().sum()),
+            "conflicts": int((written.groupby(posts["text"]).nunique() > 1).sum()),
             "overlap": {name: count for name, count in shared.items() if count and name != dataset.name},
         }
     return report
 
 
+def _labelled_keys(posts: pd.DataFrame) -> np.ndarray:
+    return posts.loc[(posts["label"] >= 0) & (posts["copy"] != EMPTY), "key"].unique()
+
+
 def _config(names: Names, data_dir: str | Path | None) -> Config:
-    """From datasets' names, or one YAML file."""
+    """Make a config from the names of datasets, or load the one YAML file that is named."""
     names = [str(names)] if isinstance(names, str | Path) else list(map(str, names))
     is_config = len(names) == 1 and Path(names[0]).suffix.lower() in (".yaml", ".yml")
     config = load_either(names[0] if is_config else {"datasets": names})
     config.data_dir = str(data_dir or config.data_dir)
     return config
-
-
-def _create(entries: dict[str, DatasetConfig], config: Config) -> list[DatasetModule]:
-    return [registry.create(name, settings, config.data_dir) for name, settings in entries.items()]

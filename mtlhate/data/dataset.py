@@ -1,40 +1,67 @@
 """The base class of every dataset: built-in, declared in YAML, or a plug-in."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pytorch_lightning import LightningDataModule
-from torch.utils.data import DataLoader
+from torch.utils.data import BatchSampler, DataLoader, SubsetRandomSampler
 
-from mtlhate.config import DatasetConfig
-from mtlhate.data import labels, soft, splits
-from mtlhate.data.cache import EMPTY, TokenCache, identities
-from mtlhate.data.cleaning import Cleaner, refuse_overlong
+from mtlhate.config import DatasetConfig, components
+from mtlhate.config.loading import as_section
+from mtlhate.config.schema import TrainingConfig, default_data_dir
+from mtlhate.data import soft_labels, splits
+from mtlhate.data.cleaning import refuse_overlong
 from mtlhate.data.downloads import Download
-from mtlhate.data.labels import Task
-from mtlhate.data.tokenizer import Tokenizer
+from mtlhate.data.targets import is_unlabelled, read_labels, read_votes
 from mtlhate.errors import DataError, MtlhateError, suggest
 from mtlhate.files import as_path
+from mtlhate.tasks import labels
+from mtlhate.tasks.base import Task
+from mtlhate.tasks.single_label import SingleLabelTask
+
+RowNumbers = np.ndarray | list[int]
 
 
 @dataclass
 class Rows:
-    """Some posts of one dataset."""
+    """Some posts of one dataset: their row numbers, texts and targets."""
 
     rows: np.ndarray
-    ids: list[np.ndarray]
-    labels: np.ndarray
-    shares: np.ndarray  # of each class in each post's label
+    texts: list[str]
+    targets: np.ndarray
 
 
 class DatasetModule(LightningDataModule):
-    """One labelled dataset. A subclass implements `read` and names its `problematic` labels."""
+    """One labelled dataset, as a Lightning DataModule. A subclass implements `read` and names its labels.
 
+    On its own, `setup` reads and splits it, and its loaders give `Rows`. In a `MultiTaskDataModule` it is split
+    together with the others, and the same hooks and loaders serve its part of each step.
+
+    Args:
+        name: The name of the dataset and of its head. The default is the name of the class, in lower case.
+        settings: Its entry in a config.
+        data_dir: The folder that holds its `folder`.
+        **options: Single settings, with the same keys as in a config.
+
+    Example:
+        >>> class Village(DatasetModule):
+        ...     problematic = ["hate"]
+        ...     def read(self):
+        ...         return read_columns("board.csv", {"text": "post", "label": "label"})
+        >>> village = Village(weight=2)
+        >>> village.setup()
+        >>> texts = next(iter(village.train_dataloader())).texts
+    """
+
+    task_type: Any = "single_label"  # these four are the defaults of the settings task, label, votes and auxiliary
+    label_columns: Sequence[str] = ("label",)
+    votes: Sequence[str] = ()
+    auxiliary = False
     problematic: Sequence[str] = ()
     labels: Mapping[str, str | None] = {}  # label as read -> class; None drops its rows
     classes: Sequence[str] = ()  # shown by `datasets list`, as are the next three
@@ -50,34 +77,91 @@ class DatasetModule(LightningDataModule):
     least_confidence = 0.0
     test_only = False  # whether it is never trained on; `read` may then skip any training rows
     official_test = False  # whether it is judged on its test split even by models that never trained on it
-    breakdown: Sequence[str] = ()  # columns by which `evaluate` reports accuracy
+    breakdown: Sequence[str] = ()  # columns by which `evaluate` reports its metrics
     instructions = ""  # how to get the files where there are no downloads
 
+    is_registered = False  # whether it was found by its name, through an entry point
     name: str
-    posts: pd.DataFrame
+    posts: pd.DataFrame  # `load` sets these three; see `splits` for the columns
     task: Task
+    targets: np.ndarray
 
-    def __init__(self, name: str, settings: DatasetConfig, data_dir: Path) -> None:
+    def __init__(
+        self,
+        name: str | None = None,
+        settings: DatasetConfig | None = None,
+        data_dir: str | Path | None = None,
+        **options: Any,
+    ) -> None:
         super().__init__()
-        self.name, self.settings, self.data_dir = name, settings, as_path(data_dir)
-        self.folder = self.data_dir / (self.folder_name or name)
-        if settings.parent:
-            self.parent, self.parent_labels = settings.parent, ()
+        self.name, self.settings = name or type(self).__name__.lower(), settings or DatasetConfig()
+        if options:
+            self.settings = as_section(DatasetConfig, asdict(self.settings) | options, f"datasets.{self.name}")
+        self.data_dir = as_path(data_dir or default_data_dir())
+        self.folder = self.data_dir / (self.folder_name or self.name)
+        if self.settings.parent:
+            self.parent, self.parent_labels = self.settings.parent, ()
+        self.standalone, self.is_loaded = True, False
+        self.samplers: dict[int, Iterable[RowNumbers]] = {}  # by split; a `MultiTaskDataModule` sets these two
+        self.collate: Callable[[Rows], Any] = _unchanged
+
+    @property
+    def is_auxiliary(self) -> bool:
+        """Whether the dataset is declared to have no say in the verdict."""
+        return bool(self.parent or self.auxiliary or self.settings.auxiliary)
+
+    def __repr__(self) -> str:
+        rows = f", rows={len(self.posts)}" if self.is_loaded else ""
+        return f"{type(self).__name__}(name={self.name!r}{rows})"
+
+    __str__ = __repr__  # Lightning's would build the loaders
 
     def read(self) -> pd.DataFrame:
-        """A row for each post, with the columns `text` and `label`.
+        """Return a row for each post, with the column `text` and the label columns.
 
-        Further columns are on offer to the `group` and `split` settings. Columns with those names are the default,
-        and a column `dropped` gives the reason to leave a row out. For soft labels, see `data/soft.py`.
+        The settings `group` and `split` can name any other column; columns with those names are their defaults.
+        A column `dropped` gives the reason to leave a row out.
         """
         raise NotImplementedError("a DatasetModule must implement read()")
 
     def missing_files(self) -> list[Path]:
+        """Return the expected files that are not on disk."""
         names = [*labels.listed(self.files), *(download.file for download in self.downloads)]
         return [self.folder / name for name in names if not (self.folder / name).is_file()]
 
+    # Lightning's hooks
+
+    def setup(self, stage: str | None = None) -> None:
+        """Read the rows. A dataset that stands alone also drops duplicates and splits itself."""
+        from mtlhate.data.preparation import split  # which imports this module
+
+        if not self.is_loaded:
+            self.load()
+            if self.standalone:
+                split([self])
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        return self.dataloader(self._sampler(splits.TRAIN))
+
+    def val_dataloader(self) -> DataLoader[Any]:
+        return self.dataloader(self._sampler(splits.VALIDATION))
+
+    def test_dataloader(self) -> DataLoader[Any]:
+        return self.dataloader(self._sampler(splits.TEST))
+
+    def dataloader(self, sampler: Iterable[RowNumbers], **options: Any) -> DataLoader[Any]:
+        """Return a loader with a batch for each list of rows that the sampler gives. `options` go to `DataLoader`."""
+        return DataLoader(self, sampler=sampler, batch_size=None, collate_fn=self.collate, **options)  # type: ignore[arg-type]
+
+    def __getitem__(self, rows: RowNumbers) -> Rows:
+        """Fetch a batch. A subclass may change its texts, for instance to augment them."""
+        rows = np.asarray(rows, np.int64)
+        return Rows(rows, self.texts(rows), self.targets[rows])
+
+    # The rows
+
     def load(self) -> None:
-        """Read the rows into `posts`, and settle their labels."""
+        """Read the rows into `posts`, and their labels into `task` and `targets`."""
         table = self._read_checked()
         posts = self.posts = pd.DataFrame({"text": self._column(table, "text")})
         lengths = posts["text"].str.len()
@@ -89,85 +173,72 @@ class DatasetModule(LightningDataModule):
             names = self._column(table, group).str.strip().str.casefold()
             posts["group"] = pd.util.hash_array(names.where(names != "", posts["text"]).to_numpy(object))
         self.details = pd.DataFrame({name: self._column(table, self.detail_column(name)) for name in self.breakdown})
-        mapping = {str(old): new if new is None else str(new) for old, new in self.labels.items()}
-        mapping |= self.settings.labels or {}
-        self._settle_labels(self._column(table, "label"), mapping)
-        self.shares: np.ndarray | None = None
-        least, most = self.settings.least_confidence, self.settings.most_deviation
-        if self.soft_labels:
-            self.shares = soft.shares(soft.means_of(table), mapping, self.task.labels, self.name)
-            least = self.least_confidence if least is None else least
-            splits.drop(posts, soft.doubtful(table, least, most, self.name), "uncertain label")
-        elif (least, most) != (None, None):
-            raise DataError(f"Dataset '{self.name}' has no soft labels for 'least_confidence' or 'most_deviation'.")
+        self._texts = posts["text"].array
+        self._load_labels(table)
+        self.is_loaded = True
 
     def column_for(self, setting: str, table: pd.DataFrame) -> str | None:
-        """For `split` or `group`: the column that the settings name, else the one called so, if there is any."""
+        """Return the column for `split` or `group`: the one that the settings name, else the one called so, if any."""
         named = getattr(self.settings, setting)
         return setting if setting in table and named in (None, "publisher") else named
 
     def detail_column(self, name: str) -> str:
-        """Where `read` puts a column of the breakdown."""
+        """Return the column in which `read` puts a column of the breakdown."""
         return name
 
-    def check_labels(self) -> None:
-        """Refuse labels that cannot be trained on."""
-        name, names = self.name, self.task.labels
-        labels.require(self.settings.labels or (), list(self.labels_read), name, "labels")
-        if len(names) < 2:
-            found = f"only one class, '{names[0][:40]}'" if names else "no labelled row"
-            raise DataError(f"Dataset '{name}' has {found}; it needs two classes or more.")
-        if self.parent:
-            if self.settings.problematic:
-                raise DataError(f"Dataset '{name}' has a parent, so it has no say in verdicts: remove 'problematic'.")
-            return
-        if self.settings.parent_labels:
-            raise DataError(f"Dataset '{name}' has 'parent_labels', but no 'parent'.")
-        if not self.problematic:
-            raise DataError(f"Dataset '{name}' needs 'problematic', a list of some of: {labels.listing(names)}.")
-        labels.require(self.problematic, names, name, "problematic")
-        if all(self.task.flags):
-            raise DataError(f"Dataset '{name}' has no harmless class: all its labels are in 'problematic'.")
-
-    def sift(self, clean: Cleaner) -> None:
-        """Drop empty and repeated posts, without tokenising them."""
-        self._sift(identities(self.posts["text"], clean))
-
-    def tokenize(self, tokenizer: Tokenizer, cache_dir: Path) -> None:
-        """Like `sift`, and make the token ids ready for `dataloader`."""
-        self.tokens = TokenCache(self.posts["text"], tokenizer, cache_dir, self.name)
-        found = self.tokens.identities()
-        found.loc[self.tokens.lengths == 0, "copy"] = EMPTY
-        self._sift(found)
+    def target_columns(self) -> dict[str, str]:
+        """Return the name of each label or vote column, and the column in which `read` puts it."""
+        named = self.settings.votes or labels.listed(self.settings.label) or self.votes or self.label_columns
+        return {name: name for name in labels.listed(named)}
 
     def rows(self, split: int) -> np.ndarray:
+        """Return the numbers of the rows that are in use in a split."""
         return np.flatnonzero((self.posts["split"] == split) & (self.posts["dropped"] == ""))
 
-    def dataloader(self, sampler: Iterable[np.ndarray]) -> DataLoader[Any]:
-        """One batch for each array of row numbers that the sampler gives."""
-        return DataLoader(self, sampler=sampler, batch_size=None, collate_fn=lambda rows: rows)  # type: ignore[arg-type]
+    def texts(self, rows: np.ndarray) -> list[str]:
+        """Return the texts of these rows, as they were read."""
+        return self._texts.take(rows).tolist()
 
-    def __getitem__(self, rows: np.ndarray) -> Rows:
-        shares = (self.targets[rows, None] == np.arange(len(self.task.labels))).astype(np.float32)
-        if self.shares is not None:
-            shares = np.where(np.isnan(self.shares[rows]), shares, self.shares[rows])
-        return Rows(rows, [self.tokens[row] for row in rows.tolist()], self.targets[rows], shares)
+    def problematic_posts(self) -> pd.Series:
+        """Return whether each row is problematic. It is missing where the labels do not tell."""
+        has_say = bool(self.task.problematic) or (isinstance(self.task, SingleLabelTask) and not self.is_auxiliary)
+        probability = self.task.verdict_targets(self.targets) if self.task.problematic else np.zeros(len(self.targets))
+        return pd.Series(probability >= 0.5, dtype="boolean").where(~np.isnan(probability) & has_say)
 
     def summary(self) -> dict[str, Any]:
+        """Count the rows that were read, by label, by the reason for dropping them, and by split."""
         dropped = self.posts["dropped"]
         return {
             "rows_read": len(self.posts),
-            "labels": self.labels_read,
+            "labels": self.labelled.counts,
             "dropped": dropped[dropped != ""].value_counts().sort_index().to_dict(),
             "splits": {name: len(self.rows(split)) for name, split in splits.SPLITS.items()},
         }
 
-    def checksum(self) -> str:
-        """Changes with any text, label or split in use."""
-        rows = splits.kept(self.posts, "copy", "label", "split")
-        digest = hashlib.sha256(rows.to_numpy(np.uint64).tobytes())
-        digest.update(b"" if self.shares is None else self.shares.tobytes())
-        return digest.hexdigest()[:16]
+    def settings_to_store(self) -> DatasetConfig:
+        """Return the settings from which the dataset can be created again, also if it was created from Python."""
+        cls = type(self)
+        is_own_class = not cls.__module__.startswith("mtlhate.") and "<locals>" not in cls.__qualname__
+        if is_own_class and not (self.settings.module or self.is_registered):
+            return replace(self.settings, module=components.path_of(cls))
+        return self.settings
+
+    def fingerprint(self) -> str:
+        """Return a digest that changes with any text, target or label, and with any split made so far."""
+        task = self.task
+        digest = hashlib.sha256(pd.util.hash_pandas_object(self.posts).to_numpy().tobytes())
+        # Experiments find their stored runs by this digest, so its form is fixed.
+        digest.update(f"Task(name={task.name!r}, labels={task.labels!r}, problematic={task.problematic!r})".encode())
+        if not self.has_plain_labels:
+            digest.update(self.targets.tobytes())
+        return digest.hexdigest()[:10]
+
+    def _sampler(self, split: int) -> Iterable[RowNumbers]:
+        if split in self.samplers:
+            return self.samplers[split]
+        rows = self.rows(split).tolist()
+        order = SubsetRandomSampler(rows) if split == splits.TRAIN else rows
+        return BatchSampler(order, TrainingConfig.batch_size, drop_last=False)
 
     def _read_checked(self) -> pd.DataFrame:
         if missing := self.missing_files():
@@ -193,22 +264,55 @@ class DatasetModule(LightningDataModule):
             raise DataError(f"Dataset '{self.name}' has no column '{name}'. {suggest(name, map(str, table))}")
         return table[name].astype("string[pyarrow]").fillna("")
 
-    def _settle_labels(self, written: pd.Series, mapping: Mapping[str, str | None]) -> None:
-        self.problematic = [] if self.parent else labels.listed(self.settings.problematic or self.problematic)
-        written = self.written = labels.tidy(written, self.name)
-        self.labels_read = written[written != ""].value_counts().sort_index().to_dict()
-        named = labels.rename(written, mapping)
-        splits.drop(self.posts, written == "", "no label")
-        splits.drop(self.posts, named.isna(), "label left out")
-        named = labels.tidy(named.fillna(""), self.name, spellings=self.problematic)
-        names = sorted(named[self.posts["dropped"] == ""].unique(), key=labels.fold)
-        flagged = {labels.fold(label) for label in self.problematic}
-        problematic = [name for name in names if labels.fold(name) in flagged]
-        refined = labels.listed(self.settings.parent_labels or self.parent_labels)
-        self.task = Task(self.name, names, problematic, self.parent, refined)
-        self.posts["label"] = self.targets = pd.Index(names).get_indexer(named)
+    def _load_labels(self, table: pd.DataFrame) -> None:
+        task = self.task = self._new_task()
+        renames = {str(old): new if new is None else str(new) for old, new in self.labels.items()}
+        renames |= self.settings.labels or {}
+        cells = pd.DataFrame({name: self._column(table, column) for name, column in self.target_columns().items()})
+        has_votes = bool(self.settings.votes or (self.votes and not self.settings.label))
+        in_use = self.posts["dropped"] == ""
+        read = read_votes(task, cells, renames) if has_votes else read_labels(task, cells, renames, in_use)
+        self.labelled, self.targets = read, read.targets
+        self.has_plain_labels = type(task) is SingleLabelTask and not (has_votes or self.soft_labels)
+        flagged = set(map(labels.fold, task.problematic))
+        task.problematic = [label for label in task.labels if labels.fold(label) in flagged]
 
-    def _sift(self, found: pd.DataFrame) -> None:
-        self.posts[["copy", "key"]] = found
-        splits.drop(self.posts, self.posts["copy"] == EMPTY, "empty")
-        splits.drop_duplicates(self.posts)
+        unlabelled = is_unlabelled(self.targets)
+        splits.drop(self.posts, read.left_out, "label left out")
+        splits.drop(self.posts, pd.Series(unlabelled), "no label")
+        self.posts["label"] = np.where(unlabelled, -1, task.strata(self.targets) if task.labels else -1)
+        if self.soft_labels:
+            weights = soft_labels.columns_of(table)
+            self.soft_targets = soft_labels.to_targets(weights, renames, task.labels, self.name)
+            self.targets = np.where(np.isnan(self.soft_targets), self.targets, self.soft_targets)
+            self._drop_uncertain(weights.max(axis=1), table)
+        elif has_votes:
+            self._drop_uncertain(pd.Series(self.targets.max(1)), table)
+        elif (self.settings.least_confidence, self.settings.most_deviation) != (None, None):
+            raise DataError(f"Dataset '{self.name}' has no soft labels for 'least_confidence' or 'most_deviation'.")
+
+    def _new_task(self) -> Task:
+        settings = self.settings
+        self.problematic = [] if self.is_auxiliary else labels.listed(settings.problematic or self.problematic)
+        return components.build(
+            components.as_component(settings.task or self.task_type, f"datasets.{self.name}.task"),
+            Task,
+            f"the task of '{self.name}'",
+            name=self.name,
+            problematic=self.problematic,
+            parent=self.parent,
+            parent_labels=labels.listed(settings.parent_labels or self.parent_labels),
+            head=settings.head,
+        )
+
+    def _drop_uncertain(self, confidence: pd.Series, table: pd.DataFrame) -> None:
+        least, most = self.settings.least_confidence, self.settings.most_deviation
+        splits.drop(self.posts, confidence < (self.least_confidence if least is None else least), "uncertain label")
+        if most is not None:
+            if "deviation" not in table:
+                raise DataError(f"Dataset '{self.name}' has no column 'deviation' for 'most_deviation' to filter.")
+            splits.drop(self.posts, table["deviation"] > most, "uncertain label")
+
+
+def _unchanged(rows: Rows) -> Rows:
+    return rows

@@ -1,13 +1,15 @@
-"""Datasets that a config declares: files, or a Hugging Face dataset."""
+"""Datasets that a config declares: files, a DataFrame, or a Hugging Face dataset."""
 
 import glob
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import datasets
 import pandas as pd
 import pyarrow as pa
 
+from mtlhate.config import DatasetConfig
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.splits import ALIASES
 from mtlhate.errors import ConfigError, DataError, suggest
@@ -16,13 +18,22 @@ from mtlhate.tables import read_columns, texts
 
 
 class Declared(DatasetModule):
+    """A dataset whose settings name its columns."""
+
     def columns(self) -> dict[str, str]:
-        """Our name for each column that the settings ask for, and theirs."""
+        """Return our name for each column that the settings ask for, and the source's."""
         settings = self.settings
+        if settings.votes and settings.label:
+            raise ConfigError(f"Dataset '{self.name}' has both 'label' and 'votes'. Keep one.")
         optional = {"split": settings.split, "group": settings.group}
-        required = {"text": settings.text or "text", "label": settings.label or "label"}
+        targets = {ours: theirs for theirs, ours in self.target_columns().items()}
         details = {self.detail_column(name): name for name in self.breakdown}
-        return required | details | {ours: theirs for ours, theirs in optional.items() if theirs}
+        chosen = {ours: theirs for ours, theirs in optional.items() if theirs}
+        return {"text": settings.text or "text"} | targets | details | chosen
+
+    def target_columns(self) -> dict[str, str]:
+        names = super().target_columns()
+        return dict.fromkeys(names, "label") if len(names) == 1 else {name: f"label {name}" for name in names}
 
     def column_for(self, setting: str, table: pd.DataFrame) -> str | None:
         return setting if setting in table else None
@@ -31,7 +42,33 @@ class Declared(DatasetModule):
         return f"by {name}"  # the user's name may be one of ours, such as "group"
 
 
+class FrameDataset(Declared):
+    """A dataset from a pandas DataFrame.
+
+    Args:
+        name: The name of the dataset and of its head.
+        frame: A row for each post.
+        settings: Its entry in a config.
+        **options: Single settings, with the same keys as in a config.
+
+    Example:
+        >>> ratings = FrameDataset("ratings", frame, text="post", task="regression", label="rudeness")
+    """
+
+    def __init__(self, name: str, frame: pd.DataFrame, settings: DatasetConfig | None = None, **options: Any) -> None:
+        super().__init__(name, settings, **options)
+        if self.settings.path or self.settings.huggingface or self.settings.module:
+            raise ConfigError(f"Dataset '{name}' is given as a DataFrame, so its settings cannot name another source.")
+        self.frame = pd.DataFrame(frame).rename(columns=str)
+
+    def read(self) -> pd.DataFrame:
+        found = {ours: self._column(self.frame, theirs) for ours, theirs in self.columns().items()}
+        return pd.DataFrame({ours: cells.array for ours, cells in found.items()})
+
+
 class Files(Declared):
+    """A dataset from the files that `path` names."""
+
     def read(self) -> pd.DataFrame:
         path = self.settings.path
         if not isinstance(path, Mapping):
@@ -51,7 +88,7 @@ class Files(Declared):
 
 
 class HuggingFace(Declared):
-    """Its own splits are pooled and split anew, unless `split: publisher` is set."""
+    """A Hugging Face dataset. Its own splits are pooled and split anew, unless `split: publisher` is set."""
 
     def read(self) -> pd.DataFrame:
         source = str(self.settings.huggingface)

@@ -1,85 +1,99 @@
 """What holds between datasets: their hierarchy, and splits that agree."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
+import numpy as np
 import pandas as pd
 
-from mtlhate.data import labels, splits
+from mtlhate.data import splits
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, DataError
+from mtlhate.tasks import labels
+from mtlhate.tasks.single_label import SingleLabelTask
 
 
-def link(modules: Sequence[DatasetModule]) -> None:
+def link_hierarchy(datasets: Sequence[DatasetModule]) -> None:
     """Settle which of its parent's labels each dataset refines: by default, the problematic ones."""
-    tasks = {module.name: module.task for module in modules}
-    for module in _parents_first(modules):
-        if not module.parent:
-            continue
-        if module.parent not in tasks:
-            raise ConfigError(f"Dataset '{module.name}' refines '{module.parent}': add that one to 'datasets'.")
-        parent = tasks[module.parent]
-        if not (wanted := module.task.parent_labels or parent.problematic):
-            raise ConfigError(
-                f"Dataset '{module.name}' needs 'parent_labels', some of: {labels.listing(parent.labels)}."
-            )
-        labels.require(wanted, parent.labels, parent.name, f"datasets.{module.name}.parent_labels")
-        refined = [parent.labels[place] for place in labels.places(wanted, parent.labels)]
-        module.task = replace(module.task, parent_labels=refined)
+    tasks = {dataset.name: dataset.task for dataset in datasets}
+    for task in [dataset.task for dataset in _parents_first(datasets) if dataset.parent]:
+        if task.parent not in tasks:
+            raise ConfigError(f"Dataset '{task.name}' refines '{task.parent}': add that one to 'datasets'.")
+        parent = tasks[task.parent]
+        if not isinstance(parent, SingleLabelTask):
+            raise ConfigError(f"Dataset '{task.name}' refines '{parent.name}', so that must be a single-label task.")
+        if not (wanted := task.parent_labels or parent.problematic):
+            raise ConfigError(f"Dataset '{task.name}' needs 'parent_labels', some of: {labels.listing(parent.labels)}.")
+        labels.require(wanted, parent.labels, parent.name, f"datasets.{task.name}.parent_labels")
+        task.parent_labels = [parent.labels[place] for place in labels.places(wanted, parent.labels)]
 
 
-def assign_in_order(modules: Sequence[DatasetModule], seed: int) -> None:
+def split_together(
+    datasets: Sequence[DatasetModule],
+    seed: int,
+    excluded: Sequence[DatasetModule] = (),
+    seen: np.ndarray | None = None,
+) -> None:
+    """Split each dataset so that no post lies on two sides anywhere, and refuse classes that are too rare for that.
+
+    Posts of an `excluded` dataset are kept out of training and validation, and those with a key in `seen` out of test.
+    """
+    given = {dataset.name: set(dataset.posts["split"].unique()) - {splits.TRAIN} for dataset in datasets}
+    _assign_in_order(datasets, seed)
+    for posts in (dataset.posts for dataset in datasets):
+        in_test = posts["split"] == splits.TEST
+        for other in excluded:
+            splits.drop(posts, posts["key"].isin(other.posts["key"]) & ~in_test, f"also in {other.name}")
+        if seen is not None:
+            splits.drop(posts, posts["key"].isin(seen) & in_test, "seen by the initial model")
+    splits.drop_leaks({dataset.name: dataset.posts for dataset in datasets})
+    for dataset in datasets:
+        if not dataset.test_only:
+            _require_every_side(dataset, given[dataset.name])
+
+
+def _assign_in_order(datasets: Sequence[DatasetModule], seed: int) -> None:
     """Within a hierarchy, the first dataset to hold a post decides its side.
 
     Those with given splits or groups go first, and then the lowest levels, as their classes are the rarest.
     """
     families: dict[str | None, list[pd.DataFrame]] = {}
-    for module in (ordered := _parents_first(modules)):
-        families[module.name] = families.get(module.parent, [])
+    for dataset in (ordered := _parents_first(datasets)):
+        families[dataset.name] = families.get(dataset.parent, [])
     ordered.reverse()
-    for module in sorted(ordered, key=lambda m: (m.posts["split"].max() == splits.UNSET, "group" not in m.posts)):
-        splits.assign_splits(module.posts, seed, families[module.name])
-        families[module.name].append(module.posts)
+    for dataset in sorted(ordered, key=lambda d: (d.posts["split"].max() == splits.UNSET, "group" not in d.posts)):
+        splits.assign_splits(dataset.posts, seed, families[dataset.name])
+        families[dataset.name].append(dataset.posts)
 
 
-def split_together(modules: Sequence[DatasetModule], seed: int, excluded: Sequence[DatasetModule] = ()) -> None:
-    """Split each dataset, so that no post lies on two sides anywhere, and refuse classes too rare for that.
-
-    Posts that occur in an `excluded` dataset are kept out of training and validation.
-    """
-    given = {module.name: set(module.posts["split"].unique()) - {splits.TRAIN} for module in modules}
-    assign_in_order(modules, seed)
-    for module in modules:
-        for other in excluded:
-            shared = module.posts["key"].isin(other.posts["key"]) & (module.posts["split"] != splits.TEST)
-            splits.drop(module.posts, shared, f"also in {other.name}")
-    splits.drop_leaks({module.name: module.posts for module in modules})
-    for module in modules:
-        for side, split in () if module.test_only else splits.SPLITS.items():
-            present = set(module.targets[module.rows(split)])
-            absent = [place for place in range(len(module.task.labels)) if place not in present]
-            if absent and not (present and split in given[module.name]):
-                raise _too_rare(module, absent[0], side)
+def _require_every_side(dataset: DatasetModule, given: set[int]) -> None:
+    """Each split needs rows, and for a single-label task each class, unless the user made that split."""
+    classes = range(len(dataset.task.labels)) if isinstance(dataset.task, SingleLabelTask) else range(0)
+    for side, split in splits.SPLITS.items():
+        present = set(dataset.posts["label"].iloc[dataset.rows(split)])
+        absent = [label for label in classes if label not in present]
+        if absent and not (present and split in given):
+            subject = f"the class '{dataset.task.labels[absent[0]][:40]}' is too rare"
+            remedy = " Under 'labels' you can merge it into another class, or map it to null."
+            raise _too_few(dataset, dataset.posts[dataset.posts["label"] == absent[0]], subject, side, remedy)
+        if not present:
+            raise _too_few(dataset, dataset.posts, "it has too few posts", side, "")
 
 
-def _too_rare(module: DatasetModule, label: int, side: str) -> DataError:
-    reasons = module.posts.loc[module.targets == label, "dropped"]
-    dropped = "".join(
-        f", {count} dropped as {reason}" for reason, count in reasons[reasons != ""].value_counts().items()
-    )
+def _too_few(dataset: DatasetModule, posts: pd.DataFrame, subject: str, side: str, remedy: str) -> DataError:
+    reasons = posts.loc[posts["dropped"] != "", "dropped"].value_counts()
+    dropped = "".join(f", {count} dropped as {reason}" for reason, count in reasons.items())
+    units = "groups" if "group" in posts else "distinct posts"
     return DataError(
-        f"Dataset '{module.name}': the class '{module.task.labels[label][:40]}' is too rare to split "
-        f"({len(reasons)} rows{dropped}): none is left for the {side} split. It needs at least 3 "
-        f"{'groups' if 'group' in module.posts else 'distinct posts'}. Under 'labels' you can merge it into another "
-        "class, or map it to null."
+        f"Dataset '{dataset.name}': {subject} to split ({len(posts)} rows{dropped}): none is left for the {side} "
+        f"split. It needs at least 3 {units}.{remedy}"
     )
 
 
-def _parents_first(modules: Sequence[DatasetModule]) -> list[DatasetModule]:
-    named: dict[str | None, DatasetModule] = {module.name: module for module in modules}
+def _parents_first(datasets: Sequence[DatasetModule]) -> list[DatasetModule]:
+    named: dict[str | None, DatasetModule] = {dataset.name: dataset for dataset in datasets}
     try:
-        order = TopologicalSorter({name: [module.parent] for name, module in named.items()}).static_order()
+        order = TopologicalSorter({name: [dataset.parent] for name, dataset in named.items()}).static_order()
         return [named[name] for name in order if name in named]
     except CycleError as error:
         raise ConfigError(f"The datasets' parents go in a circle: {' > '.join(error.args[1])}.") from None

@@ -1,111 +1,253 @@
-"""All datasets as one DataModule: a loader for each, joined step by step."""
+"""All datasets as one DataModule: a loader for each, combined step by step."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from functools import cached_property, partial
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from pytorch_lightning import LightningDataModule
 from pytorch_lightning.utilities import CombinedLoader
-from scipy.linalg import block_diag
+from torch.utils.data import DataLoader
 
-from mtlhate.config import Config
-from mtlhate.data.dataset import DatasetModule, Rows
-from mtlhate.data.schedule import Schedule, oversampled
-from mtlhate.data.splits import TRAIN, VALIDATION
+from mtlhate.config import Config, DatasetConfig, ModelConfig, TrainingConfig, components, load_config
+from mtlhate.config.loading import Source, as_section
+from mtlhate.config.schema import default_cache_dir
+from mtlhate.data import registry
+from mtlhate.data.batches import Collator
+from mtlhate.data.dataset import DatasetModule
+from mtlhate.data.joint_splits import link_hierarchy
+from mtlhate.data.preparation import prepare
+from mtlhate.data.saved import SavedModel
+from mtlhate.data.schedule import ByDataset, Sampler, Schedule, Share, StepSampler, oversampled, share_in_turn
+from mtlhate.data.splits import TEST, TRAIN, VALIDATION, sample_training
 from mtlhate.data.tokenizer import Tokenizer
+from mtlhate.errors import ConfigError
+from mtlhate.files import as_path
+from mtlhate.tasks.base import Task
 
 EVALUATION_POSTS = 512  # for each rank and step
 
 
-@dataclass
-class Batch:
-    """One rank's share of a step, ordered by dataset."""
+class MultiTaskDataModule(LightningDataModule):
+    """Several datasets as one DataModule. A batch holds some posts of each, and an epoch is one pass over all of them.
 
-    windows: list[list[np.ndarray]]  # for each post
-    tasks: np.ndarray
-    labels: np.ndarray
-    rows: np.ndarray
-    shares: np.ndarray  # each post's label, over the classes of all datasets side by side
+    The rows of a step depend only on the seed and the step's number, and the module shares them among the ranks
+    itself. So any number of ranks trains the same model, and a resumed run sees the rows of an unbroken one.
 
-    def flat_windows(self) -> list[np.ndarray]:
-        return [window for windows in self.windows for window in windows]
+    Args:
+        datasets: The datasets, as `DatasetModule` objects or as names of built-in ones.
+        model: The config's section `model`. The data takes its tokenizer, cleaning and window from there.
+        training: The config's section `training`. The data takes its batch size, sampling and balance from there.
+        seed: The seed of the splits and of the order of the rows.
+        exclude: Datasets whose posts are kept out of training and validation.
+        sampler: A `Sampler`, instead of the one that `training.sampler` names.
+        data_dir: The folder of the datasets that are given by name.
+        cache_dir: The folder in which token ids are cached.
 
-    def window_counts(self) -> np.ndarray:
-        return np.array([len(windows) for windows in self.windows], np.int64)
+    Example:
+        >>> data = MultiTaskDataModule(["davidson", Village()], training={"batch_size": 32})
+        >>> data = MultiTaskDataModule.from_config("job.yaml")
+    """
 
-
-@dataclass
-class StepSampler:
-    """One dataset's rows for each step from `first_step()` on. Lightning stops it after an epoch's length."""
-
-    schedule: Schedule
-    dataset: int
-    rank: int
-    ranks: int
-    first_step: Callable[[], int] | None
-
-    def __len__(self) -> int:
-        return self.schedule.steps
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        for step in count(self.first_step()) if self.first_step else range(len(self)):
-            yield self.schedule.share(step, self.rank, self.ranks)[self.dataset]
-
-
-class CombinedData(LightningDataModule):
-    def __init__(self, modules: Sequence[DatasetModule], tokenizer: Tokenizer, config: Config) -> None:
+    def __init__(
+        self,
+        datasets: Sequence[DatasetModule | str],
+        model: ModelConfig | Mapping[str, Any] | None = None,
+        training: TrainingConfig | Mapping[str, Any] | None = None,
+        seed: int = 0,
+        *,
+        exclude: Sequence[DatasetModule | str] = (),
+        sampler: Sampler | None = None,
+        data_dir: str | Path | None = None,
+        cache_dir: str | Path | None = None,
+    ) -> None:
         super().__init__()
-        self.modules, self.tokenizer = modules, tokenizer
-        specials = tokenizer.window - tokenizer.room
-        self.lengths = [np.minimum(module.tokens.lengths, tokenizer.room) + specials for module in modules]
-        rows = [module.rows(TRAIN) for module in modules]
-        if config.training.oversample:
-            random = np.random.default_rng(config.seed)
-            rows = [oversampled(part, module.targets, random) for part, module in zip(rows, modules, strict=True)]
-        posts = (max if config.training.batch_of == "largest" else sum)(map(len, rows))
-        self.schedule = Schedule(rows, self.lengths, math.ceil(posts / config.posts_per_step), config.seed)
+        self.model_settings = as_section(ModelConfig, model, "model")
+        self.settings, self.seed = as_section(TrainingConfig, training, "training"), seed
+        hyperparameters = {"model": asdict(self.model_settings), "training": asdict(self.settings), "seed": seed}
+        self.save_hyperparameters(hyperparameters, logger=False)
+        self.datasets, self.excluded = _by_name(datasets, data_dir), _by_name(exclude, data_dir)
+        if not self.datasets:
+            raise ConfigError("A MultiTaskDataModule needs at least one dataset.")
+        if sampler is None and self.settings.sampler:
+            sampler = components.build(self.settings.sampler, Sampler, "training.sampler")
+        self.sampler = sampler or Sampler()
+        self.cache_dir = as_path(cache_dir or default_cache_dir())
+        self.share: Share = share_in_turn  # the `ParallelHeads` callback replaces it
+        self._collators: dict[str, Collator] = {}
+        self._last_step: tuple[Any, ByDataset] = (None, {})
+
+    @classmethod
+    def from_config(
+        cls, config: Source | Config, *overrides: str, frames: Mapping[str, pd.DataFrame] | None = None
+    ) -> "MultiTaskDataModule":
+        """Build the data of a config, which is a YAML file or a dict.
+
+        Args:
+            config: The same config that `mtlhate train` takes. Its section `trainer` is left to your own Trainer.
+            *overrides: Settings of the form `key=value`.
+            frames: A DataFrame for each dataset of the config that has no `path`.
+        """
+        config = load_config(config, overrides)
+        return cls(
+            registry.create_all(config.datasets, config.data_dir, frames),
+            config.model,
+            config.training,
+            config.seed,
+            exclude=registry.create_all(config.exclude, config.data_dir),
+            cache_dir=config.cache_dir,
+        )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(datasets={list(self.datasets)}, batch_size={self.settings.batch_size})"
+
+    __str__ = __repr__  # Lightning's would build the loaders
+
+    @property
+    def tasks(self) -> list[Task]:
+        """The task of each dataset. Asking for them reads the data, as labels are found there."""
+        self.setup()
+        return [dataset.task for dataset in self.datasets.values()]
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        """The encoder's tokenizer, or that of the model to continue from."""
+        settings = self.model_settings
+        return SavedModel(settings.init).tokenizer() if settings.init else Tokenizer.from_pretrained(settings)
+
+    def split(self) -> None:
+        """Read, tokenise and split the datasets. `setup` does this, and then plans the steps of training."""
+        datasets, init = list(self.datasets.values()), self.model_settings.init
+        seen = SavedModel(init).seen() if init else None
+        self.tokens = prepare(datasets, self.tokenizer, self.cache_dir, self.seed, list(self.excluded.values()), seen)
+        if self.settings.most_posts:
+            for dataset in datasets:
+                sample_training(dataset.posts, self.settings.most_posts, self.seed)
+
+    def setup(self, stage: str | None = None) -> None:
+        """Prepare the data for every stage. Further calls do nothing."""
+        if self._collators:
+            return
+        if suite := next((dataset for dataset in self.datasets.values() if dataset.test_only), None):
+            remedy = suite.instructions or "List it under 'exclude' instead."
+            raise ConfigError(f"'{suite.name}' is a test suite, with no posts to train on. {remedy}")
+        self.split()
+        link_hierarchy(list(self.datasets.values()))
+        self.lengths = {name: self.tokenizer.window_lengths(self.tokens[name].lengths) for name in self.datasets}
+        self._training_rows = self._rows(TRAIN)
+        for name, dataset in self.datasets.items():
+            dataset.task.fit(dataset.targets[self._training_rows[name]])
+        if self.settings.oversample:
+            rng = np.random.default_rng(self.seed)
+            for name, rows in self._training_rows.items():
+                self._training_rows[name] = oversampled(rows, self.datasets[name].posts["label"].to_numpy(), rng)
+        self._plan(self._rows_of_epoch(0))
 
     def train_dataloader(self) -> CombinedLoader:
-        return self._combine(self.schedule, lambda: self.trainer.global_step if self.trainer else 0)
+        for name, sampler in self._samplers(self.schedule, self._training_steps).items():
+            self.datasets[name].samplers[TRAIN] = sampler
+        return _combined({name: dataset.train_dataloader() for name, dataset in self.datasets.items()})
 
     def val_dataloader(self) -> CombinedLoader:
-        return self.every_row(VALIDATION)
+        for name, sampler in self._every_row_once(VALIDATION).items():
+            self.datasets[name].samplers[VALIDATION] = sampler
+        return _combined({name: dataset.val_dataloader() for name, dataset in self.datasets.items()})
+
+    def test_dataloader(self) -> CombinedLoader:
+        for name, sampler in self._every_row_once(TEST).items():
+            self.datasets[name].samplers[TEST] = sampler
+        return _combined({name: dataset.test_dataloader() for name, dataset in self.datasets.items()})
+
+    def predict_dataloader(self) -> DataLoader[str]:
+        """Return the texts of the test splits, one dataset after another."""
+        texts = [text for name, rows in self._rows(TEST).items() for text in self.datasets[name].texts(rows)]
+        return DataLoader(texts, batch_size=EVALUATION_POSTS)  # type: ignore[arg-type]
 
     def every_row(self, split: int) -> CombinedLoader:
-        """Each row of a split exactly once across the ranks, in as many steps on every rank."""
-        rows = [module.rows(split) for module in self.modules]
-        steps = math.ceil(sum(map(len, rows)) / (EVALUATION_POSTS * self._rank()[1]))
-        return self._combine(Schedule(rows, self.lengths, steps, seed=None), None)
+        """Return a loader that gives each row of a split once across the ranks, in as many steps on every rank."""
+        samplers = self._every_row_once(split)
+        return _combined({name: dataset.dataloader(samplers[name]) for name, dataset in self.datasets.items()})
 
-    def sample(self, split: int, count: int) -> list[np.ndarray]:
-        """The first windows of up to `count` posts, taken evenly from a split."""
-        posts = np.concatenate(
-            [np.stack([np.full_like(m.rows(split), i), m.rows(split)], 1) for i, m in enumerate(self.modules)]
-        )
-        chosen = posts[np.linspace(0, len(posts) - 1, min(count, len(posts))).round().astype(int)]
-        return [self.tokenizer.windows(self.modules[index].tokens[row])[0] for index, row in chosen.tolist()]
+    def sample(self, split: int, size: int) -> list[np.ndarray]:
+        """Return the first windows of up to `size` posts, taken evenly from a split."""
+        rows = self._rows(split)
+        names = np.repeat(np.array(list(rows), object), [len(own) for own in rows.values()])
+        chosen = np.linspace(0, len(names) - 1, min(size, len(names))).round().astype(int)
+        posts = zip(names[chosen], np.concatenate(list(rows.values()))[chosen].tolist(), strict=True)
+        return [self.tokenizer.windows(self.tokens[name][row])[0] for name, row in posts]
 
-    def join(self, parts: dict[str, Rows]) -> Batch:
-        return Batch(
-            windows=[self.tokenizer.windows(ids) for part in parts.values() for ids in part.ids],
-            tasks=np.repeat(np.arange(len(parts)), [len(part.rows) for part in parts.values()]),
-            labels=np.concatenate([part.labels for part in parts.values()]),
-            rows=np.concatenate([part.rows for part in parts.values()]),
-            shares=block_diag(*(part.shares for part in parts.values())),
-        )
+    def _rows(self, split: int) -> ByDataset:
+        return {name: dataset.rows(split) for name, dataset in self.datasets.items()}
 
-    def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Batch:
-        return self.join(batch)  # stays on the host: the encoder moves each pass as one block
+    def _rows_of_epoch(self, epoch: int) -> ByDataset:
+        targets = {name: dataset.targets for name, dataset in self.datasets.items()}
+        chosen = self.sampler(dict(self._training_rows), targets, epoch, np.random.default_rng([self.seed, epoch]))
+        for name, allowed in self._training_rows.items():
+            if name not in chosen or not np.isin(chosen[name], allowed).all():
+                raise ConfigError(f"The sampler must choose rows of '{name}', and only among its training rows.")
+        return {name: np.asarray(chosen[name], np.int64) for name in self.datasets}
 
-    def _rank(self) -> tuple[int, int]:
-        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+    def _plan(self, epoch: ByDataset) -> None:
+        """Settle the number of steps and the weights in the loss, from the rows of the first epoch."""
+        sizes = {name: max(len(rows), 1) for name, rows in epoch.items()}
+        posts = max(sizes.values()) if self.settings.batch_of == "largest" else sum(sizes.values())
+        self.schedule = Schedule(self._rows_of_epoch, math.ceil(posts / self.settings.batch_size))
+        self.posts_per_step = sum(sizes.values()) / self.schedule.steps
+        importance = {name: size ** (1 - self.settings.dataset_balance) for name, size in sizes.items()}
+        mean_importance = sum(importance.values()) / len(importance)
+        for name, dataset in self.datasets.items():
+            posts_per_step = sizes[name] / self.schedule.steps
+            scale = dataset.settings.weight * importance[name] / mean_importance / posts_per_step
+            collator = Collator(dataset, self.tokenizer, self.tokens[name], scale)
+            collator.weigh(epoch[name], self.settings.class_balance)
+            self._collators[name] = dataset.collate = collator
 
-    def _combine(self, schedule: Schedule, first_step: Callable[[], int] | None) -> CombinedLoader:
-        loaders = {
-            module.name: module.dataloader(StepSampler(schedule, index, *self._rank(), first_step))
-            for index, module in enumerate(self.modules)
-        }
-        return CombinedLoader(loaders, "min_size")  # all have one length, so none is cut
+    def _training_steps(self) -> Iterator[int]:
+        """Number the steps from where the Trainer stands. Lightning stops the count at the end of each epoch."""
+        first = self.trainer.global_step if self.trainer else 0
+        accumulated = self.trainer.accumulate_grad_batches if self.trainer else 1
+        steps = self.schedule.steps
+        updates_per_epoch = math.ceil(steps / accumulated)
+        epoch, update = divmod(first, updates_per_epoch)
+        start = epoch * steps + update * accumulated
+        return count(start) if self.trainer else iter(range(steps))
+
+    def _every_row_once(self, split: int) -> dict[str, StepSampler]:
+        rows, ranks = self._rows(split), self.trainer.world_size if self.trainer else 1
+        steps = math.ceil(sum(map(len, rows.values())) / (EVALUATION_POSTS * ranks))
+        return self._samplers(Schedule(partial(_in_any_epoch, rows), steps), range(steps).__iter__)
+
+    def _samplers(self, schedule: Schedule, steps: Any) -> dict[str, StepSampler]:
+        rows_of_step = partial(self._own_rows, schedule)
+        return {name: StepSampler(name, rows_of_step, steps, schedule.steps) for name in self.datasets}
+
+    def _own_rows(self, schedule: Schedule, step: int) -> ByDataset:
+        """This rank's rows in a step. Every dataset's loader asks for the same step, so the answer is kept."""
+        if self._last_step[0] != (schedule, step):
+            rows = schedule[step]
+            if self.trainer and self.trainer.world_size > 1:
+                rows = self.share(rows, self.lengths, self.trainer.global_rank, self.trainer.world_size)
+            self._last_step = ((schedule, step), rows)
+        return self._last_step[1]
+
+
+def _by_name(datasets: Sequence[DatasetModule | str], data_dir: str | Path | None) -> dict[str, DatasetModule]:
+    named: dict[str, DatasetModule] = {}
+    for given in datasets:
+        dataset = registry.create(given, DatasetConfig(), data_dir) if isinstance(given, str) else given
+        if named.setdefault(dataset.name, dataset) is not dataset:
+            raise ConfigError(f"Two datasets are named '{dataset.name}'. Give one another name.")
+    return named
+
+
+def _in_any_epoch(rows: ByDataset, epoch: int) -> ByDataset:
+    return rows
+
+
+def _combined(loaders: dict[str, DataLoader[Any]]) -> CombinedLoader:
+    return CombinedLoader(loaders, "min_size")  # all have one length, so none is cut

@@ -1,7 +1,7 @@
 """Which rows are kept, and on which side of the split each lies.
 
-A table of posts has the columns `label`, `copy` and `key` (see `cache.identify`), `split`, and `dropped`: the reason,
-or "" for a row in use. It may have `group`.
+A table of posts has the columns `text`, `label` (the number of its class, or of another task's stratum), `copy` and
+`key` (see `cache.identify`), `split`, and `dropped`: the reason, or "" for a row in use. It may have `group`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,6 +17,7 @@ ALIASES = SPLITS | {"training": TRAIN, "val": VALIDATION, "valid": VALIDATION, "
 
 
 def parse_splits(names: pd.Series, dataset: str) -> pd.Series:
+    """Read a column of split names as split numbers."""
     splits = names.str.strip().str.lower().map(ALIASES)
     if splits.isna().any():
         raise DataError(
@@ -34,6 +35,7 @@ def drop(posts: pd.DataFrame, rows: pd.Series, reason: str) -> None:
 
 
 def kept(posts: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    """Return these columns of the rows that are in use."""
     return posts.loc[posts["dropped"] == "", list(columns)]
 
 
@@ -62,13 +64,13 @@ def assign_splits(posts: pd.DataFrame, seed: int, relatives: Sequence[pd.DataFra
     by_rarity = rows["label"].value_counts().sort_index().sort_values(kind="stable").index
     rows["stratum"] = by_rarity.get_indexer(rows["label"])
     units = rows.groupby("unit")["stratum"].agg(["min", "size"])  # a unit counts toward its rarest class
-    units["luck"] = _luck(units.index.to_numpy(), seed)
+    units["order"] = _seeded_hash(units.index.to_numpy(), seed)
     units["split"] = TRAIN
     for _, stratum in units.groupby("min"):
-        share = stratum["size"].sum() / (8 + len(missing))
-        queue = stratum.assign(large=stratum["size"] > max(share, 1)).sort_values(["large", "luck"])["size"]
+        quota = stratum["size"].sum() / (8 + len(missing))
+        queue = stratum.assign(large=stratum["size"] > max(quota, 1)).sort_values(["large", "order"])["size"]
         for split in missing:
-            count = min(max(int((queue.cumsum() - queue / 2 < share).sum()), 1), len(queue) - 1)
+            count = min(max(int((queue.cumsum() - queue / 2 < quota).sum()), 1), len(queue) - 1)
             units.loc[queue.index[:count], "split"] = split
             queue = queue.iloc[count:]
     posts.loc[rows.index, "split"] = rows["unit"].map(units["split"]).astype(np.int8)
@@ -84,11 +86,11 @@ def assign_splits(posts: pd.DataFrame, seed: int, relatives: Sequence[pd.DataFra
 def sample_training(posts: pd.DataFrame, most: int, seed: int) -> None:
     """Keep a seeded sample of the training rows, with each class's share rounded up."""
     rows = kept(posts, "label", "split", "copy").query(f"split == {TRAIN}")
-    classes = rows.assign(luck=_luck(rows["copy"].to_numpy(), seed)).groupby("label")["luck"]
+    classes = rows.assign(order=_seeded_hash(rows["copy"].to_numpy(), seed)).groupby("label")["order"]
     drop(posts, classes.rank() - 1 >= classes.transform("size") * most / len(rows), "past training.most_posts")
 
 
-def _luck(keys: np.ndarray, seed: int) -> np.ndarray:
+def _seeded_hash(keys: np.ndarray, seed: int) -> np.ndarray:
     return pd.util.hash_array(keys ^ pd.util.hash_array(np.array([seed], np.uint64)))
 
 

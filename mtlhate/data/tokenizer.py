@@ -1,16 +1,20 @@
 """From a raw post to the windows of token ids that the encoder reads."""
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 import tokenizers
 
+from mtlhate import hub
+from mtlhate.config import ModelConfig
 from mtlhate.data.alphabet import Alphabet
 from mtlhate.data.cleaning import CLEANINGS, NAME_EMOJI, Cleaner, Rule
 
 
 class Tokenizer:
+    """Cleans a post, turns it into token ids, and cuts a long one into windows of at most `window` tokens."""
+
     def __init__(self, definition: str, rules: Sequence[Rule], window: int) -> None:
         self.definition, self.clean, self.window = definition, Cleaner(rules), window
         self._backend = tokenizers.Tokenizer.from_str(definition)
@@ -25,23 +29,42 @@ class Tokenizer:
         self.stride = self.room - self.room // 4
 
     @classmethod
+    def from_pretrained(cls, settings: ModelConfig) -> "Tokenizer":
+        """Load the tokenizer of the encoder that the settings name."""
+        config, tokenizer = hub.load_config_and_tokenizer(settings.encoder_path)
+        window = hub.encoder_window(settings.encoder_path, config, settings.window)
+        return cls.for_vocabulary(tokenizer.backend_tokenizer, settings.cleaning, window)
+
+    @classmethod
     def for_vocabulary(cls, backend: tokenizers.Tokenizer, cleaning: str, window: int) -> "Tokenizer":
-        """Emoji that the cleaning keeps reach the encoder by name where its vocabulary cannot tell them apart."""
+        """Wrap a tokenizer. Emoji reach the encoder by their names where its vocabulary cannot tell them apart."""
         blind = backend.encode("\N{PILE OF POO}").ids == backend.encode("\N{ROSE}").ids
         naming = NAME_EMOJI if blind and cleaning == "light" else []
         return cls(backend.to_str(), CLEANINGS[cleaning] + naming, window)
 
+    def __call__(self, texts: Sequence[str]) -> list[np.ndarray]:
+        """Clean raw posts, and return each one's token ids, without special tokens."""
+        ids, offsets = self.encode([self.clean(text) for text in texts])
+        return [ids[start:end] for start, end in pairwise(offsets)]
+
     def encode(self, cleaned: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        """All the posts' ids end to end, without special tokens, and the offsets between posts."""
+        """Return the cleaned posts' ids end to end, without special tokens, and the offsets between posts."""
         posts = [encoding.ids for encoding in self._backend.encode_batch_fast(cleaned, add_special_tokens=False)]
         offsets = np.cumsum([0, *map(len, posts)], dtype=np.int32)
         return np.fromiter(chain.from_iterable(posts), np.int32, offsets[-1]), offsets
 
     def windows(self, ids: np.ndarray) -> list[np.ndarray]:
-        """One window, or for a long post several full ones that overlap by at least a quarter."""
+        """Return one window, or for a long post several full ones that overlap by at least a quarter."""
         last = max(len(ids) - self.room, 0)
         starts = [*range(0, last, self.stride), last]
         return [np.concatenate([self.prefix, ids[start : start + self.room], self.suffix]) for start in starts]
+
+    def window_lengths(self, lengths: np.ndarray) -> np.ndarray:
+        """Return the length of a window of each post, given the number of its token ids."""
+        return np.minimum(lengths, self.room) + len(self.prefix) + len(self.suffix)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tokenizer) and self.__reduce__() == other.__reduce__()
 
     def __reduce__(self) -> tuple[type, tuple[str, list[Rule], int]]:
         return Tokenizer, (self.definition, self.clean.rules, self.window)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from mtlhate.config import load_config
 from mtlhate.scoring.detector import Detector
-from mtlhate.training.run import carry_out
+from mtlhate.training.run import run_training
 
 FOLDER = Path(__file__).parent
 POSTS = [
@@ -29,6 +29,6 @@ def run(overrides: Sequence[str]) -> tuple[dict[str, Any], pd.DataFrame]:
     config = load_config(FOLDER / "demo.yaml", overrides)
     for dataset in config.datasets.values():
         dataset.path = str(FOLDER / dataset.path)
-    metrics = carry_out(config)
+    metrics = run_training(config)
     assert metrics
     return metrics, Detector.load(config.output).predict(POSTS).assign(post=POSTS)

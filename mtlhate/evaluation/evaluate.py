@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from mtlhate.config import DatasetConfig
-from mtlhate.data import labels
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.labels import Task
-from mtlhate.errors import ConfigError, DataError
+from mtlhate.errors import ConfigError, DataError, UntrustedCodeError
 from mtlhate.evaluation.labelled import family_of, held_out_posts, labelled_dataset
 from mtlhate.scoring.detector import Detector
-from mtlhate.tasks.metrics import binary, classification, scrutiny, worst_errors
+from mtlhate.tasks import labels
+from mtlhate.tasks.base import Task
+from mtlhate.tasks.metrics import auroc, binary_metrics, calibration_error, worst_errors
+from mtlhate.tasks.single_label import SingleLabelTask
 
 
 def evaluate(
@@ -31,19 +32,31 @@ def evaluate(
     errors: int = 0,
     trust_code: bool = False,
 ) -> dict[str, Any]:
-    """Figures for a dataset's name or a labelled file.
+    """Measure a model on labelled posts. Posts that its training or validation used are left out.
 
-    A dataset that the model was trained on is judged on its test split, and `macro_f1` is that of its own head. For
-    anything else it is that of the verdict, over all rows or an official test set; a lower level of a hierarchy is
-    judged by a head with its labels. Posts that training or validation used are left out.
-    `by` names columns to break accuracy down by, and `errors` is how many of the worst errors to list.
+    A dataset that the model was trained on is judged on its test split, and the metrics are those of its own head.
+    Anything else is judged by the verdict, on all rows or on an official test set. A lower level of a hierarchy is
+    judged by a head that has its labels.
+
+    Args:
+        detector: A `Detector`, or a model folder.
+        dataset: The name of a dataset, or the path of a labelled file.
+        data_dir: The folder in which the corpora lie.
+        text_column: The file's column with the posts, if it has no usual name.
+        label_column: The file's column with the labels, if it is not `label`.
+        problematic: The labels that count as problematic.
+        encoding: The file's text encoding.
+        quoted: Whether quotation marks in the file quote fields.
+        by: Columns to break accuracy down by.
+        errors: How many of the worst errors to list.
+        trust_code: Whether to run code that the model folder names: a task, a head or a dataset's class.
+
+    Example:
+        >>> evaluate("runs/open/model", "hatecheck")["verdict"]["accuracy"]
     """
-    detector, name = Detector.of(detector, "fp32"), str(dataset)
+    detector, name = Detector.of(detector, "fp32", trust_code), str(dataset)
     if not trust_code and (classes := [own.module for own in family_of(name, detector.model).values() if own.module]):
-        raise ConfigError(
-            f"To read '{name}' would run {classes[0]}, code that the model folder names. "
-            "If you trust the folder, pass --trust-code."
-        )
+        raise UntrustedCodeError(classes[0], "the model folder")
     given = DatasetConfig(name, text=text_column, label=label_column, encoding=encoding, quoted=quoted)
     module = labelled_dataset(given, problematic, data_dir, detector.model.datasets)
     module.breakdown = labels.listed(by) or module.breakdown
@@ -51,67 +64,89 @@ def evaluate(
 
 
 def evaluate_dataset(detector: Detector, module: DatasetModule, errors: int = 0) -> dict[str, Any]:
+    """Do what `evaluate` does, for a dataset that is created but not yet read."""
     tasks = {task.name: task for task in detector.model.heads.tasks}
     posts = held_out_posts(module, detector.model, own_split=module.name in tasks)
-    task = tasks.get(module.name) or (_head_for(module, tasks.values()) if module.parent else None)
-    predicted = detector.predict(posts["text"], heads=True, paths=False)
+    judged = posts["problematic"].notna().to_numpy()
+    task = tasks.get(module.name) or (None if judged.any() else _head_for(module, tasks.values()))
+    outputs = detector.outputs(posts["text"])
+
     result: dict[str, Any] = {"verdict": None, "verdicts": {}, "worst_errors": []}
-    if not module.parent:
-        result = _verdict_figures(detector, module, posts, predicted, errors)
-        figures, right = result["verdicts"][detector.verdict], predicted["problematic"] == posts["problematic"]
+    correct = None
+    if judged.any():
+        scores = {verdict: values[judged] for verdict, values in outputs.scores.items()}
+        result = _verdict_metrics(detector, module, posts[judged], scores, errors)
+        metrics = result["verdicts"][detector.verdict]
+        correct = posts["problematic"][judged].astype(bool) == (scores[detector.verdict] >= detector.threshold)
     if task:
-        labels.require([module.task.labels[label] for label in set(posts["label"])], task.labels, task.name, "the data")
-        own = np.array(labels.places(module.task.labels, task.labels))[posts["label"]]
-        called = pd.Index(task.labels).get_indexer(predicted[f"{task.name}_label"])
-        figures = classification(own, called, task.labels)
-        right = pd.Series(own == called, posts.index) if module.parent else right
+        predictions, targets = outputs.predictions[task.name], _targets_for(task, module, posts.index.to_numpy())
+        metrics = {"posts": len(posts), **task.metrics(predictions, targets)}
+        if correct is None and isinstance(task, SingleLabelTask):
+            correct = pd.Series(task.strata(targets) == predictions.argmax(1), posts.index)
+    if correct is None and len(module.details.columns):
+        raise ConfigError(
+            f"'{module.name}' has neither classes nor problematic labels, so it has no accuracy by group."
+        )
     return {
         "dataset": module.name,
         "judged": "head" if task else "verdict",
         "head": task.name if task else None,
-        **figures,
+        **metrics,
         **result,
-        "by": {column: _accuracy_by(right, values) for column, values in module.details.items()},
-        "unreadable": int(predicted["unreadable"].sum()),
+        "by": {column: _accuracy_by(correct, values) for column, values in module.details.items()},
+        "unreadable": int(outputs.unreadable.sum()),
         "left_out": module.summary()["dropped"],
     }
 
 
 def _head_for(module: DatasetModule, tasks: Iterable[Task]) -> Task:
     for task in tasks:
-        if task.parent and labels.same(task.labels, module.task.labels):
+        same_kind = type(task) is type(module.task) and bool(task.parent) == bool(module.parent)
+        if same_kind and labels.same(task.labels, module.task.labels):
             return task
     raise DataError(f"This model has no head for the labels of '{module.name}': {labels.listing(module.task.labels)}.")
 
 
-def _verdict_figures(
-    detector: Detector, module: DatasetModule, posts: pd.DataFrame, predicted: pd.DataFrame, errors: int
+def _targets_for(task: Task, module: DatasetModule, rows: np.ndarray) -> np.ndarray:
+    """A dataset's targets with their columns in the order of a model's head."""
+    targets = module.targets[rows]
+    if module.task.labels == task.labels:
+        return targets
+    used = np.flatnonzero(targets.any(0))
+    names = [module.task.labels[column] for column in used]
+    labels.require(names, task.labels, task.name, "the data")
+    aligned = np.zeros((len(rows), len(task.labels)), np.float32)
+    aligned[:, labels.places(names, task.labels)] = targets[:, used]
+    return aligned
+
+
+def _verdict_metrics(
+    detector: Detector, module: DatasetModule, posts: pd.DataFrame, by_verdict: dict[str, np.ndarray], errors: int
 ) -> dict[str, Any]:
-    truth, scores = posts["problematic"].to_numpy(), predicted["problematic_score"].to_numpy()
+    threshold, scores, truth = detector.threshold, by_verdict[detector.verdict], posts["problematic"].to_numpy(bool)
     verdicts = {
-        verdict: binary(truth, predicted[f"{verdict}_score"].to_numpy(), calibration.threshold)
+        verdict: binary_metrics(truth, by_verdict[verdict], calibration.threshold)
         for verdict, calibration in detector.model.verdicts.items()
     }
+    worst = worst_errors(truth, scores, threshold, errors)
+    written = module.task.decode(module.targets[posts.index[worst]])["label"]
     return {
         "verdict": {
             "name": detector.verdict,
-            "threshold": detector.threshold,
-            "accuracy": float((predicted["problematic"] == truth).mean()),
-            **scrutiny(truth, scores),
+            "threshold": threshold,
+            "accuracy": float(np.mean((scores >= threshold) == truth)),
+            "auroc": auroc(truth, scores),
+            "calibration_error": calibration_error(truth, scores),
             **verdicts[detector.verdict],
         },
         "verdicts": verdicts,
         "worst_errors": [
-            {
-                "text": posts["text"].iloc[post],
-                "label": module.task.labels[posts["label"].iloc[post]],
-                "score": scores[post],
-            }
-            for post in worst_errors(truth, scores, detector.threshold, errors)
+            {"text": posts["text"].iloc[post], "label": label, "score": scores[post]}
+            for post, label in zip(worst, written, strict=True)
         ],
     }
 
 
-def _accuracy_by(right: pd.Series, values: pd.Series) -> dict[str, dict[str, float]]:
-    groups = right.groupby(values[right.index].str.strip().replace("", "(none)"))
+def _accuracy_by(correct: pd.Series, values: pd.Series) -> dict[str, dict[str, float]]:
+    groups = correct.groupby(values[correct.index].str.strip().replace("", "(none)"))
     return groups.agg(posts="size", accuracy="mean").sort_values("accuracy", kind="stable").to_dict("index")

@@ -1,69 +1,69 @@
 """A trained model, and the folder that holds it. docs/formats.md describes the files."""
 
-from dataclasses import asdict, dataclass, field
+import shutil
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 import safetensors.torch
-import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from mtlhate.config import DatasetConfig
-from mtlhate.data.labels import Task
+from mtlhate.config import DatasetConfig, components
+from mtlhate.data.saved import FORMAT, MANIFEST, SEEN, TOKENIZER, SavedModel
 from mtlhate.data.tokenizer import Tokenizer
-from mtlhate.errors import ModelError, MtlhateError, first_line, is_out_of_memory
-from mtlhate.files import atomic, read_json, write_json
+from mtlhate.files import atomic, write_json
+from mtlhate.hub import quietly
 from mtlhate.model.encoder import Encoder
 from mtlhate.model.fast.frozen import Ranges
-from mtlhate.model.heads import Heads, Logits
-from mtlhate.model.pretrained import load_model, quietly
+from mtlhate.model.heads import Heads
+from mtlhate.model.pretrained import load_model
+from mtlhate.tasks.base import Task, code_of
+from mtlhate.tasks.verdicts import Calibration, Logits
 
-FORMAT = 2
-MANIFEST, CARD = "detector.json", "README.md"
-
-
-@dataclass
-class Calibration:
-    """From a verdict's log-odds to a probability, and the probability from which a post is flagged."""
-
-    slope: float = 1.0
-    intercept: float = 0.0
-    threshold: float = 0.5
-
-    def score(self, log_odds: Tensor) -> Tensor:
-        return torch.sigmoid(self.slope * log_odds + self.intercept)
+CARD, HEADS, RANGES, OBJECTIVE = "README.md", "heads.safetensors", "ranges.safetensors", "objective.safetensors"
 
 
 @dataclass
 class Model:
+    """Everything that a model folder holds."""
+
     encoder: Encoder
     heads: Heads
     tokenizer: Tokenizer
-    verdicts: dict[str, Calibration]  # the first is the default
-    seen: np.ndarray  # keys of the posts that training or validation used
+    verdicts: dict[str, Calibration]  # the first is the default; there is none where every task is auxiliary
+    seen: np.ndarray  # the keys of the posts that training or validation used
     training: dict[str, Any]  # the seed, the pretrained encoder's name (from format 2), and each dataset's settings
     ranges: Ranges = field(default_factory=dict)
     precisions: dict[str, dict[str, Any]] = field(default_factory=dict)  # by verdict; see scoring/quantization.py
     card: str = ""
+    objective: dict[str, Tensor] = field(default_factory=dict)  # what the losses and the task weighting have learned
 
     @property
     def datasets(self) -> dict[str, DatasetConfig]:
-        """The settings that each dataset was trained with."""
-        return {name: DatasetConfig(**settings) for name, settings in self.training["datasets"].items()}
+        """The settings that each dataset was trained with. The only task that they can name is the loaded one."""
+        loaded = {task.name: code_of(task.to_dict())[0] for task in self.heads.tasks}
+        stored = {name: DatasetConfig(**settings) for name, settings in self.training["datasets"].items()}
+        return {name: replace(entry, task=entry.task and loaded[name]) for name, entry in stored.items()}
+
+    def split_seed(self, dataset: str) -> int:
+        """Return the seed with which a dataset was split. One that an initial model brought may have its own."""
+        return self.training.get("seeds", {}).get(dataset, self.training["seed"])
 
     def scores(self, logits: Logits, verdict: str, shift: float = 0.0) -> np.ndarray:
-        """Of each window."""
-        return self.verdicts[verdict].score(self.heads.log_odds(logits, verdict, shift).cpu().double()).numpy()
+        """Return a verdict's calibrated score for each window."""
+        log_odds = self.heads.log_odds(logits, verdict, shift)
+        return self.verdicts[verdict].score(log_odds.detach().cpu().double()).numpy()
 
     def too_close(self, logits: Logits, verdict: str, margin: float) -> np.ndarray:
-        """The windows whose verdict an error of `margin` in the logits could tip."""
+        """Mark the windows whose verdict an error of `margin` in the logits could tip."""
         low, high = (self.scores(logits, verdict, shift) for shift in (-margin, margin))
         return (low < self.verdicts[verdict].threshold) & (high >= self.verdicts[verdict].threshold)
 
     def manifest(self) -> dict[str, Any]:
+        """Return what describes the model besides its weights."""
         return {
             "format": FORMAT,
             "cleaning": self.tokenizer.clean.rules,
@@ -71,55 +71,72 @@ class Model:
             "pooling": self.encoder.pooling,
             "head_layers": self.heads.layers,
             "head_width": self.heads.width,
-            "datasets": [asdict(task) for task in self.heads.tasks],
+            "datasets": [task.to_dict() for task in self.heads.tasks],
             "verdicts": {name: asdict(calibration) for name, calibration in self.verdicts.items()},
             "precisions": self.precisions,
             "training": self.training,
         }
 
     def save(self, folder: Path) -> None:
+        """Write the model as a new folder, whole or not at all."""
         with atomic(folder) as draft, quietly():
             try:
                 self.encoder.model.save_pretrained(draft / "encoder")
-                safetensors.torch.save_file(self.heads.state_dict(), draft / "heads.safetensors")
-                safetensors.torch.save_file(self.ranges, draft / "ranges.safetensors")
-                safetensors.numpy.save_file({"keys": self.seen}, draft / "seen.safetensors")
+                safetensors.torch.save_model(self.heads, str(draft / HEADS))
+                safetensors.torch.save_file(self.ranges, draft / RANGES)
+                safetensors.torch.save_file(self.objective, draft / OBJECTIVE)
+                safetensors.numpy.save_file({"keys": self.seen}, draft / SEEN)
             except SafetensorError as error:
                 raise OSError(str(error)) from error
-            (draft / "tokenizer.json").write_text(self.tokenizer.definition, encoding="utf-8")
+            (draft / TOKENIZER).write_text(self.tokenizer.definition, encoding="utf-8")
             (draft / CARD).write_text(self.card, encoding="utf-8")
-            write_json(draft / MANIFEST, self.manifest())
+            manifest = self.manifest()
+            for task in manifest["datasets"]:
+                _copy_code(task, draft)
+            write_json(draft / MANIFEST, manifest)
 
     @classmethod
-    def load(cls, folder: Path) -> "Model":
-        """From a model folder, or from the run folder that holds one."""
-        folder = locate(folder)
-        try:
-            manifest = read_json(folder / MANIFEST)
-            if manifest["format"] > FORMAT:
-                raise ModelError(f"{folder} has model format {manifest['format']}: upgrade mtlhate to open it.")
-            window, pooling = manifest["window"], manifest["pooling"]
-            tokenizer = Tokenizer((folder / "tokenizer.json").read_text(encoding="utf-8"), manifest["cleaning"], window)
-            encoder = Encoder(load_model(str((folder / "encoder").resolve(strict=True)), pooling), pooling, window)
+    def load(cls, folder: str | Path, trust_code: bool = False, dropout: float | None = None) -> "Model":
+        """Load a model folder, or the one in a run folder. Code that it names runs only with `trust_code`."""
+        saved = SavedModel(folder)
+        folder, manifest = saved.folder, saved.manifest
+        with saved.reading():
+            if not trust_code:
+                components.refuse_code([code for task in manifest["datasets"] for code in code_of(task)], folder)
+            tasks = [Task.from_dict(_locate_code(task, folder)) for task in manifest["datasets"]]
+            tokenizer, pooling = saved.tokenizer(), manifest["pooling"]
+            pretrained = load_model(str((folder / "encoder").resolve(strict=True)), pooling, dropout)
+            encoder = Encoder(pretrained, pooling, tokenizer.window)
             verdicts = {name: Calibration(**values) for name, values in manifest["verdicts"].items()}
-            tasks = [Task(**task) for task in manifest["datasets"]]
             heads = Heads(tasks, list(verdicts), encoder.width, manifest["head_layers"], manifest["head_width"])
-            heads.load_state_dict(safetensors.torch.load_file(folder / "heads.safetensors"))
-            ranges = safetensors.torch.load_file(folder / "ranges.safetensors")
-            seen = safetensors.numpy.load_file(folder / "seen.safetensors")["keys"]
-            card = (folder / CARD).read_text(encoding="utf-8", errors="replace") if (folder / CARD).exists() else ""
-            training, precisions = manifest["training"], manifest["precisions"]
-            return cls(encoder, heads, tokenizer, verdicts, seen, training, ranges, precisions, card)
-        except MtlhateError:
-            raise
-        except Exception as error:  # `tokenizers` raises the bare class
-            if is_out_of_memory(error):
-                raise
-            raise ModelError(f"The model in {folder} is damaged: {first_line(error)}") from error
+            safetensors.torch.load_model(heads, folder / HEADS)
+            model = cls(encoder, heads.eval(), tokenizer, verdicts, saved.seen(), manifest["training"])
+            model.ranges, model.precisions = safetensors.torch.load_file(folder / RANGES), manifest["precisions"]
+            if (folder / CARD).exists():
+                model.card = (folder / CARD).read_text(encoding="utf-8", errors="replace")
+            if manifest["format"] >= 3:
+                model.objective = safetensors.torch.load_file(folder / OBJECTIVE)
+            return model
 
 
-def locate(folder: Path) -> Path:
-    for candidate in (folder, folder / "model"):
-        if (candidate / MANIFEST).is_file():
-            return candidate
-    raise ModelError(f"{folder} is not a model folder: it has no {MANIFEST}.")
+def _class_paths(task: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
+    """The places where a saved task names a class, each as a mapping and its key."""
+    places = [(task, "task"), (task.get("head") or {}, "class_path")]
+    return [(holder, key) for holder, key in places if key in holder]
+
+
+def _copy_code(task: dict[str, Any], folder: Path) -> None:
+    """Copy the files of classes named as `file.py:Class` into the model folder, so that it opens anywhere."""
+    for holder, key in _class_paths(task):
+        if file := components.file_of(holder[key]):
+            copy = Path("code", f"{task['name']}-{'task' if key == 'task' else 'head'}.py")
+            (folder / "code").mkdir(exist_ok=True)
+            shutil.copyfile(file, folder / copy)
+            holder[key] = f"{copy.as_posix()}:{holder[key].rpartition(':')[2]}"
+
+
+def _locate_code(task: dict[str, Any], folder: Path) -> dict[str, Any]:
+    for holder, key in _class_paths(task):
+        if components.file_of(holder[key]):
+            holder[key] = str(folder.resolve() / holder[key])
+    return task

@@ -1,4 +1,4 @@
-"""A head for each dataset, and the ways from their logits to one verdict."""
+"""A head for each task, and the binary heads of the verdicts."""
 
 from collections.abc import Sequence
 
@@ -6,77 +6,75 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mtlhate.data.labels import Task
-
-BINARY_HEADS = ("joint", "nch", "adapted")
-Logits = dict[str, Tensor]
-
-
-def head_key(task: Task) -> str:
-    return "dataset:" + task.name.replace(".", ":")  # ModuleDict refuses dots, and names such as "train"
+from mtlhate.tasks import verdicts
+from mtlhate.tasks.base import Task, perceptron
+from mtlhate.tasks.verdicts import Logits
+from mtlhate.tasks.windows import worst_windows
 
 
-def perceptron(inputs: int, outputs: int, layers: int, width: int) -> nn.Sequential:
-    sizes = [inputs, *[width] * (layers - 1)]
-    hidden = [part for size in sizes[:-1] for part in (nn.Linear(size, width), nn.ReLU())]
-    return nn.Sequential(*hidden, nn.Linear(sizes[-1], outputs))
-
-
-def features(vectors: Tensor, logits: Logits) -> Tensor:
-    """What the head that `adapt` fits reads: the encoder's vector, then every other head's logits."""
+def adapter_inputs(vectors: Tensor, logits: Logits) -> Tensor:
+    """Return what the head that `adapt` fits reads: the encoder's vector, then every other head's logits."""
     return torch.cat([vectors, *(values for key, values in logits.items() if key != "adapted")], 1)
 
 
 class Heads(nn.ModuleDict):
-    """Every head sees every row. That costs next to nothing, and no rank ever leaves a head unused."""
+    """All the heads of a model, each of which reads the encoder's vector.
 
-    def __init__(self, tasks: Sequence[Task], verdicts: Sequence[str], inputs: int, layers: int, width: int) -> None:
-        classes = {head_key(task): len(task.labels) for task in tasks}
-        classes |= {name: 2 for name in ("joint", "nch") if name in verdicts}
-        super().__init__({key: perceptron(inputs, outputs, layers, width) for key, outputs in classes.items()})
-        if "adapted" in verdicts:
-            self["adapted"] = nn.Linear(inputs + sum(classes.values()), 2)
+    Args:
+        tasks: The tasks, which build their own heads.
+        verdict_names: The verdicts. `joint`, `nch` and `adapted` each get a binary head.
+        in_features: The width of the encoder.
+        layers: The number of linear layers in a default head.
+        width: The width of its hidden layers.
+    """
+
+    def __init__(
+        self, tasks: Sequence[Task], verdict_names: Sequence[str], in_features: int, layers: int, width: int
+    ) -> None:
+        super().__init__({task.key: task.build_head(in_features, layers, width) for task in tasks})
         self.tasks, self.layers, self.width = list(tasks), layers, width
+        outputs = sum(len(task.labels) for task in tasks)
+        for name in ("joint", "nch"):
+            if name in verdict_names:
+                self[name] = perceptron(in_features, 2, layers, width)
+                outputs += 2
+        if "adapted" in verdict_names:
+            self["adapted"] = nn.Linear(in_features + outputs, 2)
 
     @property
-    def roots(self) -> list[Task]:
+    def judges(self) -> list[Task]:
         """The tasks that have a say in verdicts."""
-        return [task for task in self.tasks if not task.parent]
+        return [task for task in self.tasks if task.problematic]
 
     def lineage(self, task: Task) -> list[Task]:
-        """From the task's root down to itself."""
+        """Return the tasks from the top of a task's hierarchy down to the task itself."""
         parent = next((other for other in self.tasks if other.name == task.parent), None)
         return [*self.lineage(parent), task] if parent else [task]
 
     def forward(self, vectors: Tensor) -> Logits:
+        """Return every head's logits for every vector, in fp32."""
         with torch.autocast(vectors.device.type, enabled=False):
             logits = {key: head(vectors) for key, head in self.items() if key != "adapted"}
             if "adapted" in self:
-                logits["adapted"] = self["adapted"](features(vectors, logits))
+                logits["adapted"] = self["adapted"](adapter_inputs(vectors, logits))
         return logits
 
     def log_odds(self, logits: Logits, verdict: str, shift: float = 0.0) -> Tensor:
-        """Above zero where the verdict is "problematic". `shift` is added to every problematic class's logit."""
-        if verdict in BINARY_HEADS:
-            return logits[verdict][:, 1] - logits[verdict][:, 0] + shift
-        votes, chances = [], []
-        for task in self.roots:
-            flags = logits[head_key(task)].new_tensor(task.flags)
-            shifted = logits[head_key(task)] + shift * flags
-            votes.append(flags[shifted.argmax(1)])
-            chances.append((shifted.softmax(1) * flags).sum(1))
-        share = torch.stack(chances).mean(0)
-        if verdict == "mv":  # the mean chance is worth less than one vote, so it only breaks ties
-            share = (torch.stack(votes).sum(0) + share) / (len(votes) + 1)
-        return torch.logit(share, eps=1e-6)
+        """Return a verdict's log-odds for each window. `shift` is added to the logit of every problematic label."""
+        return verdicts.log_odds(self.tasks, logits, verdict, shift)
 
-    def probabilities(self, logits: Logits, windows: np.ndarray) -> list[np.ndarray]:
-        """For each dataset, its classes' probabilities in the window of each post that its root finds worst."""
-        chances = {task.name: logits[head_key(task)].softmax(1).cpu().numpy() for task in self.tasks}
-        chosen = {task.name: worst(chances[task.name] @ task.flags, windows) for task in self.roots}
-        return [chances[task.name][chosen[self.lineage(task)[0].name]] for task in self.tasks]
+    def predictions(self, logits: Logits, window_counts: np.ndarray) -> dict[str, np.ndarray]:
+        """Return each task's predictions for each post, from the logits of the posts' windows.
 
-
-def worst(risks: np.ndarray, windows: np.ndarray) -> np.ndarray:
-    """The index of each post's riskiest window, given the number of windows of each post."""
-    return np.lexsort((risks, np.repeat(np.arange(len(windows)), windows)))[np.cumsum(windows) - 1]
+        A lower level of a hierarchy answers for the window that its top level finds the most problematic.
+        """
+        by_window = {task.name: task.predict(logits[task.key]).detach().cpu().numpy() for task in self.tasks}
+        by_post = {}
+        for task in self.tasks:
+            top = self.lineage(task)[0]
+            if task.parent and top.problematic:
+                risks = top.verdict_targets(by_window[top.name])
+                by_post[task.name] = by_window[task.name][worst_windows(risks, window_counts)]
+            else:
+                by_post[task.name] = task.pool(by_window[task.name], window_counts)
+        return by_post

@@ -11,11 +11,11 @@ import torch
 import transformers
 
 from mtlhate.console import log, progress
+from mtlhate.data.saved import MANIFEST
 from mtlhate.errors import ConfigError, ModelError, suggest
 from mtlhate.files import as_path
+from mtlhate.hub import load_config_and_tokenizer, load_weights
 from mtlhate.model.fast.hardware import pick_device
-from mtlhate.model.folder import MANIFEST
-from mtlhate.model.pretrained import load_config_and_tokenizer, load_weights
 from mtlhate.scoring.detector import Detector, as_text
 
 BATCH_TOKENS = 2048

@@ -14,14 +14,14 @@ import torch
 
 from mtlhate.console import log, progress
 from mtlhate.data.cleaning import refuse_overlong
-from mtlhate.errors import ConfigError, DataError, suggest
-from mtlhate.files import as_path
+from mtlhate.errors import ConfigError, DataError, ModelError, suggest
 from mtlhate.model.fast.frozen import FrozenEncoder, precisions
 from mtlhate.model.fast.hardware import pick_device
 from mtlhate.model.folder import Model
-from mtlhate.model.heads import Logits, worst
 from mtlhate.scoring.explanation import explain, head_of
 from mtlhate.scoring.hierarchy import head_columns
+from mtlhate.tasks.verdicts import Logits
+from mtlhate.tasks.windows import highest_over_windows
 
 CHUNK = 8192
 LONG_JOB = 2000  # posts, from which a progress bar shows
@@ -37,15 +37,53 @@ class Prepared:
     places: np.ndarray  # of each post among the distinct ones; -1 for an empty post
     unreadable: np.ndarray  # for each post
 
+    def for_each_post(self, values: np.ndarray, if_empty: float) -> np.ndarray:
+        """Turn a row for each distinct post into a row for each post."""
+        filler = np.full((1, *values.shape[1:]), if_empty)
+        return np.concatenate([values, filler])[self.places]
+
+
+@dataclass
+class Outputs:
+    """What a model says of some posts, before it is laid out in columns."""
+
+    scores: Columns  # by verdict
+    predictions: Columns  # by dataset
+    is_empty: np.ndarray
+    unreadable: np.ndarray
+
+    @classmethod
+    def concatenate(cls, parts: list["Outputs"]) -> "Outputs":
+        """Join the outputs for consecutive runs of posts."""
+        return cls(
+            {name: np.concatenate([part.scores[name] for part in parts]) for name in parts[0].scores},
+            {name: np.concatenate([part.predictions[name] for part in parts]) for name in parts[0].predictions},
+            np.concatenate([part.is_empty for part in parts]),
+            np.concatenate([part.unreadable for part in parts]),
+        )
+
 
 class Detector:
+    """A trained model, ready to score posts. It needs neither Lightning nor Weights & Biases.
+
+    Args:
+        model: A loaded model. `Detector.load` makes one from a folder.
+        verdict: Which of the model's verdicts decides. The default is its first.
+        precision: `fp32`, `bf16`, `int8`, or `auto`: the fastest that was shown to keep this model's verdicts.
+
+    Example:
+        >>> detector = Detector.load("runs/open/model")
+        >>> detector.predict(["The bus was late again."])["problematic"].tolist()
+        [False]
+    """
+
     def __init__(self, model: Model, *, verdict: str | None = None, precision: str = "auto") -> None:
-        self.model, self.verdict = model, verdict or next(iter(model.verdicts))
-        if self.verdict not in model.verdicts:
+        if verdict and verdict not in model.verdicts:
             raise ConfigError(
-                f"This model has no '{self.verdict}' verdict. {suggest(self.verdict, model.verdicts)} "
+                f"This model has no '{verdict}' verdict. {suggest(verdict, model.verdicts)} "
                 "Training builds those in 'model.verdicts'."
             )
+        self.model, self.verdict = model, verdict or next(iter(model.verdicts), "")
         native = precisions(model.encoder)
         if precision not in ("auto", *native):
             raise ConfigError(f"The precision '{precision}' is not available here. Choose from: {', '.join(native)}.")
@@ -58,54 +96,107 @@ class Detector:
 
     @classmethod
     def load(
-        cls, folder: str | Path, *, device: str = "auto", verdict: str | None = None, precision: str = "auto"
+        cls,
+        folder: str | Path,
+        *,
+        device: str = "auto",
+        verdict: str | None = None,
+        precision: str = "auto",
+        trust_code: bool = False,
     ) -> "Detector":
-        """`precision` is fp32, bf16, int8, or auto: the fastest that was shown to keep this model's verdicts."""
+        """Load a saved model.
+
+        Args:
+            folder: A model folder, or the run folder that holds one.
+            device: `auto`, `cpu`, `cuda` or `cuda:N`.
+            verdict: Which of the model's verdicts decides. The default is its first.
+            precision: `fp32`, `bf16`, `int8`, or `auto`: the fastest that was shown to keep this model's verdicts.
+            trust_code: Whether to run the code of a custom task or head. Without it, such a model is refused.
+        """
         target = pick_device(device)
-        model = Model.load(as_path(folder))
+        model = Model.load(folder, trust_code)
         model.heads.to(target)
         model.encoder.to(target).check()
         return cls(model, verdict=verdict, precision=precision)
 
     @classmethod
-    def of(cls, given: "Detector | str | Path", precision: str = "auto") -> "Detector":
-        return given if isinstance(given, Detector) else cls.load(given, precision=precision)
+    def of(cls, given: "Detector | str | Path", precision: str = "auto", trust_code: bool = False) -> "Detector":
+        """Return a detector as it is, or load one from a folder."""
+        return given if isinstance(given, Detector) else cls.load(given, precision=precision, trust_code=trust_code)
+
+    def __repr__(self) -> str:
+        heads = [task.name for task in self.model.heads.tasks]
+        device = str(self.model.encoder.device)
+        return f"Detector(heads={heads}, verdict={self.verdict!r}, precision={self.precision!r}, device={device!r})"
 
     @property
     def threshold(self) -> float:
-        """A post is problematic from this `problematic_score` on."""
+        """The `problematic_score` from which a post is problematic."""
+        self.require_verdict()
         return self.model.verdicts[self.verdict].threshold
 
-    def predict(self, texts: Iterable[str | None] | str, *, heads: bool = False, paths: bool = True) -> pd.DataFrame:
-        """One row a text, in order. `heads` adds every verdict's score, and each dataset's label and probabilities.
+    def require_verdict(self) -> None:
+        """Refuse a model whose tasks are all auxiliary, for work that needs a verdict."""
+        if not self.verdict:
+            raise ModelError("This needs a verdict, but none of the model's datasets has 'problematic' labels.")
 
-        In a hierarchy those form a consistent path; without `paths`, each head answers for every post.
+    def predict(self, texts: Iterable[str | None] | str, *, heads: bool = False, paths: bool = True) -> pd.DataFrame:
+        """Score posts, and return a row for each, in order.
+
+        Args:
+            texts: The posts. A missing one counts as empty. A Series lends its index to the result.
+            heads: Whether to add every verdict's score and each dataset's own answer. A model without a verdict
+                always gives those answers.
+            paths: Whether the answers in a hierarchy form a consistent path. Otherwise each head answers every post.
         """
+        columns = self.columns(self.outputs(texts, heads), heads, paths)
+        return pd.DataFrame(columns, index=texts.index if isinstance(texts, pd.Series) else None, copy=False)
+
+    def outputs(self, texts: Iterable[str | None] | str, heads: bool = True) -> Outputs:
+        """Do what `predict` does, but leave each head's predictions as one array."""
         if isinstance(texts, pd.DataFrame | dict):
             raise DataError("predict takes the texts themselves, such as table['text'], not a whole table.")
         remaining = iter([texts] if isinstance(texts, str) else texts)
-        parts: list[Columns] = []
+        parts: list[Outputs] = []
         with progress(shown=length_hint(texts, LONG_JOB) >= LONG_JOB and not isinstance(texts, str)) as bars:
             bar = bars.add_task("Scoring", total=length_hint(texts) or None)
             while (chunk := list(islice(remaining, CHUNK))) or not parts:
-                parts.append(self.score(self.prepare(chunk, first_row=len(parts) * CHUNK), heads, paths))
+                parts.append(self._outputs(self.prepare(chunk, first_row=len(parts) * CHUNK), heads))
                 bars.advance(bar, len(chunk))
-        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        warn_of_unreadable(int(columns["unreadable"].sum()))
-        return pd.DataFrame(columns, index=texts.index if isinstance(texts, pd.Series) else None, copy=False)
+        outputs = Outputs.concatenate(parts)
+        warn_of_unreadable(int(outputs.unreadable.sum()))
+        return outputs
+
+    def columns(self, outputs: Outputs, heads: bool = False, paths: bool = True) -> Columns:
+        """Lay outputs out as the columns of `predict`."""
+        if not self.verdict:
+            everywhere = np.ones(len(outputs.is_empty), bool) if paths else None
+            return {"unreadable": outputs.unreadable} | head_columns(self.model.heads, outputs.predictions, everywhere)
+        scores = outputs.scores[self.verdict]
+        flagged = (scores >= self.threshold) & ~outputs.is_empty
+        columns = {"problematic": flagged, "problematic_score": scores, "unreadable": outputs.unreadable}
+        if heads:
+            columns |= {f"{verdict}_score": scores for verdict, scores in outputs.scores.items()}
+            columns |= head_columns(self.model.heads, outputs.predictions, flagged if paths else None)
+        return columns
 
     def explain(self, text: str, *, head: str | None = None, evaluations: int = 1000) -> pd.DataFrame:
-        """Each word of the cleaned post, with its SHAP `contribution` to the log-odds of the score.
+        """Return each word of the cleaned post, with its SHAP `contribution` to the log-odds of the score.
 
-        They add up from `attrs["base"]`, the log-odds of an empty text. With `head`, the score is that dataset's
-        probability of a problematic label.
+        The contributions add up from `attrs["base"]`, the log-odds of an empty text.
+
+        Args:
+            text: One post.
+            head: A dataset, whose probability of a problematic label is explained instead of the verdict.
+            evaluations: How many variants of the post may be scored.
         """
+        self.require_verdict()
         text = as_text(text, 1)
         warn_of_unreadable(self.model.tokenizer.alphabet.cannot_read(text))
         return explain(self.model, self.logits, head_of(self.model, head) or self.verdict, text, evaluations)
 
     def prepare(self, texts: list[Any], first_row: int = 0) -> Prepared:
-        """The part of `predict` that needs no model, so that it can run ahead of `score`."""
+        """Clean and tokenise posts. This part of `predict` needs no model, so it can run ahead of `score`."""
         tokenizer = self.model.tokenizer
         distinct: dict[str, int] = {}
         texts = [as_text(text, row) for row, text in enumerate(texts, first_row + 1)]
@@ -121,27 +212,12 @@ class Detector:
         )
 
     def score(self, posts: Prepared, heads: bool = False, paths: bool = True) -> Columns:
-        def spread(values: np.ndarray, empty: float) -> np.ndarray:
-            return np.concatenate([values, np.full((1, *values.shape[1:]), empty)])[posts.places]
-
-        logits = self.logits(posts.windows)
-
-        def post_scores(verdict: str) -> np.ndarray:
-            scores = self.model.scores(logits, verdict)
-            return spread(scores[worst(scores, posts.counts)], 0.0)
-
-        scores = post_scores(self.verdict)
-        flagged = (scores >= self.threshold) & (posts.places >= 0)
-        columns = {"problematic": flagged, "problematic_score": scores, "unreadable": posts.unreadable}
-        if heads:
-            columns |= {f"{verdict}_score": post_scores(verdict) for verdict in self.model.verdicts}
-            chances = [spread(p, np.nan) for p in self.model.heads.probabilities(logits, posts.counts)]
-            columns |= head_columns(self.model.heads, chances, flagged if paths else None)
-        return columns
+        """Return the columns of `predict` for posts that are prepared."""
+        return self.columns(self._outputs(posts, heads), heads, paths)
 
     @torch.inference_mode()
     def logits(self, windows: list[np.ndarray]) -> Logits:
-        """Windows so close to the threshold that a lower precision could tip them are encoded again at the next one."""
+        """Return every head's logits. A window that a low precision could tip is encoded again at the next one."""
         vectors = self._encode(windows)
         logits = self.model.heads(vectors)
         if self._margin and len(close := np.flatnonzero(self.model.too_close(logits, self.verdict, self._margin))):
@@ -150,8 +226,18 @@ class Detector:
         return logits
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """For worker processes. Packed kernels cannot be pickled, so they are built again there."""
+        """Pickle for worker processes. Packed kernels cannot be pickled, so they are built again there."""
         return partial(Detector, verdict=self.verdict, precision=self._asked), (self.model,)
+
+    def _outputs(self, posts: Prepared, heads: bool) -> Outputs:
+        logits, wants_all = self.logits(posts.windows), heads or not self.verdict
+        scores = {
+            verdict: posts.for_each_post(highest_over_windows(self.model.scores(logits, verdict), posts.counts), 0.0)
+            for verdict in (self.model.verdicts if wants_all else [self.verdict])
+        }
+        by_dataset = self.model.heads.predictions(logits, posts.counts) if wants_all else {}
+        predictions = {name: posts.for_each_post(values, np.nan) for name, values in by_dataset.items()}
+        return Outputs(scores, predictions, posts.places < 0, posts.unreadable)
 
     @cached_property
     def _encode_finely(self) -> FrozenEncoder:
@@ -159,6 +245,7 @@ class Detector:
 
 
 def warn_of_unreadable(count: int) -> None:
+    """Say how many posts the model cannot read, if any."""
     if count:
         log.warning(
             "This model cannot read the script of %s posts, so its verdicts on them mean nothing. They are marked as "
@@ -168,6 +255,7 @@ def warn_of_unreadable(count: int) -> None:
 
 
 def as_text(text: Any, row: int) -> str:
+    """Return a post as text, with "" for a missing one, or refuse it."""
     if isinstance(text, str):
         refuse_overlong(len(text), f"Post {row}")
         return text.encode(errors="replace").decode()  # half an emoji, as left by cutting a post short

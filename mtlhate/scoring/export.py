@@ -13,13 +13,17 @@ from mtlhate.errors import ModelError, first_line
 from mtlhate.extras import require
 from mtlhate.files import as_path, atomic, require_vacant, write_json
 from mtlhate.model.folder import Model
-from mtlhate.model.heads import head_key
 from mtlhate.scoring.detector import Detector
+from mtlhate.tasks.base import Task
+from mtlhate.tasks.multilabel import MultiLabelTask
+from mtlhate.tasks.single_label import SingleLabelTask
 
 TOLERANCE = 1e-4
 
 
 class Exported(nn.Module):
+    """The graph to export: padded windows in, the score and each task's predictions out."""
+
     def __init__(self, detector: Detector) -> None:
         super().__init__()
         self.encoder, self.heads, self.verdict = detector.model.encoder, detector.model.heads, detector.verdict
@@ -28,14 +32,27 @@ class Exported(nn.Module):
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
         logits = self.heads(self.encoder.padded(input_ids, attention_mask))
         score = self.calibration.score(self.heads.log_odds(logits, self.verdict))
-        return score, *(logits[head_key(task)].softmax(1) for task in self.heads.tasks)
+        return score, *(task.predict(logits[task.key]) for task in self.heads.tasks)
 
 
-def export(model_folder: str | Path, output: str | Path, *, verdict: str | None = None) -> None:
-    """Write `model.onnx`, `tokenizer.json` and `export.json`, once the graph has given the library's fp32 scores."""
+def export(
+    model_folder: str | Path, output: str | Path, *, verdict: str | None = None, trust_code: bool = False
+) -> None:
+    """Write `model.onnx`, `tokenizer.json` and `export.json`, once the graph has given the library's fp32 scores.
+
+    Args:
+        model_folder: A model folder, or the run folder that holds one.
+        output: A new folder.
+        verdict: Which of the model's verdicts gives the score. The default is its first.
+        trust_code: Whether to run the code of a custom task or head.
+
+    Example:
+        >>> export("runs/open/model", "exported")
+    """
     require("onnx")
     require_vacant(output := as_path(output))
-    detector = Detector.load(model_folder, device="cpu", verdict=verdict, precision="fp32")
+    detector = Detector.load(model_folder, device="cpu", verdict=verdict, precision="fp32", trust_code=trust_code)
+    detector.require_verdict()
     model = detector.model
     with atomic(output) as draft:
         draft.mkdir()
@@ -45,10 +62,15 @@ def export(model_folder: str | Path, output: str | Path, *, verdict: str | None 
         tokenizer.no_truncation()
         tokenizer.no_padding()
         tokenizer.save(str(draft / "tokenizer.json"))
-        facts = {key: value for key, value in model.manifest().items() if key in ("cleaning", "window", "datasets")}
+        tasks = [task.to_dict() | {"task": type(task).__name__, "head": None} for task in model.heads.tasks]  # no paths
+        facts = {"cleaning": model.tokenizer.clean.rules, "window": model.tokenizer.window, "datasets": tasks}
         framing = {"prefix": model.tokenizer.prefix.tolist(), "suffix": model.tokenizer.suffix.tolist()}
         verdicts = {"verdict": detector.verdict, "threshold": detector.threshold}
         write_json(draft / "export.json", facts | framing | {"stride": model.tokenizer.stride} | verdicts)
+
+
+def _output_name(task: Task) -> str:
+    return f"{task.name}_{'probabilities' if isinstance(task, SingleLabelTask | MultiLabelTask) else 'values'}"
 
 
 def _probes(model: Model, lengths: list[int]) -> tuple[list[np.ndarray], dict[str, np.ndarray]]:
@@ -73,7 +95,7 @@ def _write_graph(detector: Detector, path: Path) -> None:
                 input_names=list(example),
                 output_names=[
                     "problematic_score",
-                    *(f"{task.name}_probabilities" for task in detector.model.heads.tasks),
+                    *map(_output_name, detector.model.heads.tasks),
                 ],
                 dynamic_shapes=(free, free),
                 external_data=False,

@@ -8,7 +8,7 @@ import torch
 
 from mtlhate.model.fast.frozen import FrozenEncoder, precisions
 from mtlhate.model.folder import Model
-from mtlhate.model.heads import BINARY_HEADS, Logits
+from mtlhate.tasks.verdicts import BINARY_HEADS, Logits
 
 POSTS = 1024  # fewer could not show that under 0.3% of verdicts change
 MARGIN_QUANTILE = 0.85

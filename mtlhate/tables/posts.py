@@ -29,7 +29,7 @@ def open_posts(
 
     One that is None may have a usual name, or that of a file that the model was `trained` on; but not both.
     """
-    own = {role: [name for settings in trained if (name := getattr(settings, role))] for role in named}
+    own = {role: [name for settings in trained if isinstance(name := getattr(settings, role), str)] for role in named}
     wanted = [name or (*USUAL[role], *own[role]) for role, name in named.items()]
     table = Table(path, wanted, encoding=encoding, quoted=quoted)
     for role, chosen in zip(named, table.names, strict=True):

@@ -1,32 +1,44 @@
-"""Figures from labels and predictions."""
+"""Metrics from labels and predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
-    """Rows are true classes."""
-    return np.bincount(truth.astype(int) * classes + predicted, minlength=classes**2).reshape(classes, classes)
+    """Count the posts of each true class (the rows) by their predicted class (the columns)."""
+    cells = truth.astype(int) * classes + predicted.astype(int)
+    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
 
 
-def classification(truth: np.ndarray, predicted: np.ndarray, labels: Sequence[str]) -> dict[str, Any]:
+def f1_by_class(matrices: np.ndarray) -> np.ndarray:
+    """Return each class's F1, for one confusion matrix or a stack of them."""
+    return 2 * matrices.diagonal(axis1=-2, axis2=-1) / np.maximum(matrices.sum(-1) + matrices.sum(-2), 1)
+
+
+def macro_f1(matrices: np.ndarray) -> np.ndarray:
+    """Return the mean F1 of the classes that occur as a label or a prediction, as scikit-learn and torchmetrics do."""
+    occurring = np.count_nonzero(matrices.sum(-1) + matrices.sum(-2), axis=-1)
+    return f1_by_class(matrices).sum(-1) / occurring
+
+
+def classification_metrics(truth: np.ndarray, predicted: np.ndarray, labels: Sequence[str]) -> dict[str, Any]:
+    """Measure predicted classes against the true ones. Both are indices into `labels`."""
     matrix = confusion_matrix(truth, predicted, len(labels))
-    right, support, called = matrix.diagonal(), matrix.sum(1), matrix.sum(0)
-    f1 = 2 * right / np.maximum(support + called, 1)
+    correct, support, predicted_counts, f1 = matrix.diagonal(), matrix.sum(1), matrix.sum(0), f1_by_class(matrix)
     return {
         "posts": len(truth),
         "macro_f1": float(macro_f1(matrix)),
         "macro_f1_interval": _bootstrap_interval(matrix),
-        "micro_f1": float(right.sum() / len(truth)),
+        "micro_f1": float(correct.sum() / len(truth)),
         "weighted_f1": float(f1 @ support / len(truth)),
         "classes": {
             label: {
                 "posts": int(support[index]),
-                "precision": float(right[index] / max(called[index], 1)),
-                "recall": float(right[index] / max(support[index], 1)),
+                "precision": float(correct[index] / max(predicted_counts[index], 1)),
+                "recall": float(correct[index] / max(support[index], 1)),
                 "f1": float(f1[index]),
             }
             for index, label in enumerate(labels)
@@ -35,34 +47,46 @@ def classification(truth: np.ndarray, predicted: np.ndarray, labels: Sequence[st
     }
 
 
-def binary(truth: np.ndarray, scores: np.ndarray, threshold: float) -> dict[str, Any]:
-    return classification(truth, scores >= threshold, ("harmless", "problematic"))
+def binary_metrics(truth: np.ndarray, scores: np.ndarray, threshold: float) -> dict[str, Any]:
+    """Measure the verdicts that a threshold gives against the truth."""
+    return classification_metrics(truth, scores >= threshold, ("harmless", "problematic"))
 
 
 def worst_errors(truth: np.ndarray, scores: np.ndarray, threshold: float, count: int) -> np.ndarray:
-    """The posts with a wrong verdict, the most confident first."""
+    """Return the indices of up to `count` posts with a wrong verdict, the most confident first."""
     wrong = np.flatnonzero((scores >= threshold) != truth)
-    return wrong[np.argsort(-np.abs(scores - truth)[wrong], kind="stable")[:count]]
+    errors = np.where(truth, 1 - scores, scores)
+    return wrong[np.argsort(-errors[wrong], kind="stable")[:count]]
 
 
-def scrutiny(truth: np.ndarray, scores: np.ndarray) -> dict[str, float | None]:
-    """How well scores rank, and how far they are from probabilities (over ten bins of equal width)."""
+def auroc(truth: np.ndarray, scores: np.ndarray) -> float | None:
+    """Return the area under the ROC curve, or None where the truth has one side only."""
+    from sklearn.metrics import roc_auc_score  # slow to import, and scoring does not need it
+
+    return float(roc_auc_score(truth, scores)) if truth.any() and not truth.all() else None
+
+
+def calibration_error(truth: np.ndarray, scores: np.ndarray) -> float:
+    """Return how far scores are from probabilities on average, over ten bins of equal width."""
     bins = np.minimum((scores * 10).astype(int), 9)
-    return {
-        "auroc": float(roc_auc_score(truth, scores)) if 0 < truth.sum() < len(truth) else None,
-        "calibration_error": float(np.abs(np.bincount(bins, scores - truth)).sum() / len(truth)),
-    }
+    return float(np.abs(np.bincount(bins, scores - truth.astype(float))).sum() / len(truth))
 
 
-def macro_f1(matrices: np.ndarray) -> np.ndarray:
-    """Over the classes that occur as a label or a prediction, as in scikit-learn and torchmetrics."""
-    occurrences = matrices.sum(-1) + matrices.sum(-2)
-    f1 = 2 * matrices.diagonal(axis1=-2, axis2=-1) / np.maximum(occurrences, 1)
-    return f1.sum(-1) / (occurrences > 0).sum(-1)
+def pearson(predictions: np.ndarray, targets: np.ndarray) -> float | None:
+    """Return Pearson's correlation, or None where either side does not vary."""
+    if len(targets) < 2 or not (np.ptp(predictions) > 0 and np.ptp(targets) > 0):
+        return None
+    return float(np.corrcoef(predictions, targets)[0, 1])
+
+
+def mean_of_known(values: Iterable[float | None]) -> float | None:
+    """Return the mean of the values that are not None, or None if there is no such value."""
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
 
 
 def _bootstrap_interval(matrix: np.ndarray) -> list[float]:
-    """95%. To resample the posts is to draw the cells of their confusion matrix."""
-    random, chances = np.random.default_rng(0), matrix.ravel() / matrix.sum()
-    draws = [macro_f1(random.multinomial(matrix.sum(), chances, 20).reshape(-1, *matrix.shape)) for _ in range(50)]
+    """The 95% interval of macro-F1. To resample the posts is to draw the cells of their confusion matrix."""
+    rng, probabilities = np.random.default_rng(0), matrix.ravel() / matrix.sum()
+    draws = [macro_f1(rng.multinomial(matrix.sum(), probabilities, 20).reshape(-1, *matrix.shape)) for _ in range(50)]
     return np.quantile(draws, [0.025, 0.975]).tolist()

@@ -15,18 +15,21 @@ from torch import nn
 from mtlhate.config import DatasetConfig
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, DataError
-from mtlhate.evaluation.calibration import best_cut, cut_for
 from mtlhate.evaluation.labelled import held_out_posts, labelled_file
 from mtlhate.files import as_path, require_vacant
 from mtlhate.model.fast.frozen import FrozenEncoder
-from mtlhate.model.folder import Calibration, Model
-from mtlhate.model.heads import features, worst
+from mtlhate.model.folder import Model
+from mtlhate.model.heads import adapter_inputs
 from mtlhate.scoring import quantization
 from mtlhate.scoring.detector import Detector
-from mtlhate.tasks.metrics import binary, macro_f1
+from mtlhate.tasks.metrics import binary_metrics, macro_f1
+from mtlhate.tasks.thresholds import best_threshold
+from mtlhate.tasks.verdicts import Calibration
+from mtlhate.tasks.windows import worst_windows
+from mtlhate.training.bounds import cut_for
 
 FOLDS = 5
-LEAST_POSTS = 10  # on each side
+MIN_POSTS = 10  # on each side
 SLACK = 0.05  # how far the lower bound of a wanted figure may fall short, where posts are few
 CARD = """
 ## Adapted to another policy
@@ -63,10 +66,28 @@ def adapt(
     device: str = "auto",
     encoding: str = "utf-8",
     quoted: bool = True,
+    trust_code: bool = False,
 ) -> dict[str, Any]:
-    """Write the adapted model, and return cross-validated figures before and after.
+    """Fit a model to a new policy, write it, and return cross-validated metrics from before and after.
 
     The new head is kept only if it beats the old verdict by more than chance would explain.
+
+    Args:
+        model_folder: A model folder, or the run folder that holds one.
+        file: Posts that are labelled by the policy.
+        output: A new folder for the adapted model.
+        text_column: The column with the posts, if it has no usual name.
+        label_column: The column with the labels, if it is not `label`.
+        problematic: The labels that count as problematic.
+        min_precision: The precision that the threshold should keep, such as 0.9.
+        min_recall: The recall that the threshold should keep.
+        device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        encoding: The file's text encoding.
+        quoted: Whether quotation marks in the file quote fields.
+        trust_code: Whether to run the code of a custom task or head.
+
+    Example:
+        >>> adapt("runs/open/model", "reviewed.csv", "models/ours", problematic=["remove"], min_precision=0.9)
     """
     goal = ("precision", min_precision) if min_precision else ("recall", min_recall) if min_recall else None
     if min_precision and min_recall:
@@ -74,7 +95,8 @@ def adapt(
     if goal and not 0 < goal[1] <= 1:
         raise ConfigError(f"The wanted {goal[0]} must be between 0 and 1, such as 0.9.")
     require_vacant(output := as_path(output))
-    detector = Detector.load(model_folder, device=device, precision="fp32")
+    detector = Detector.load(model_folder, device=device, precision="fp32", trust_code=trust_code)
+    detector.require_verdict()
     model, verdict = detector.model, detector.verdict
     given = DatasetConfig(str(file), text=text_column, label=label_column, encoding=encoding, quoted=quoted)
     dataset = labelled_file(given, problematic, model.datasets.values())
@@ -97,13 +119,15 @@ def adapt(
     if better:
         _measure_precisions(model, posts.windows)
 
-    figures = {stage: binary(posts.truth, flagged, 0.5) for stage, flagged in (("before", before), ("after", after))}
+    metrics = {
+        stage: binary_metrics(posts.truth, flagged, 0.5) for stage, flagged in (("before", before), ("after", after))
+    }
     threshold = model.verdicts[verdict].threshold
-    model.card += CARD.format(changed=changed, verdict=verdict, threshold=threshold, **figures)
+    model.card += CARD.format(changed=changed, verdict=verdict, threshold=threshold, **metrics)
     model.heads.cpu()
     model.save(output)
     left_out = dataset.summary()["dropped"]
-    return figures | {"changed": changed, "threshold": threshold, "at_least": at_least, "left_out": left_out}
+    return metrics | {"changed": changed, "threshold": threshold, "at_least": at_least, "left_out": left_out}
 
 
 @torch.inference_mode()
@@ -112,17 +136,17 @@ def _examine(detector: Detector, dataset: DatasetModule) -> Examples:
     posts = held_out_posts(dataset, model, own_split=False)
     prepared = detector.prepare(posts["text"].tolist())
     posts, places = posts[prepared.places >= 0], prepared.places[prepared.places >= 0]
-    truth, keys = posts["problematic"].to_numpy(), posts["key"].to_numpy()
-    if (fewest := min(len(set(keys[side])) for side in (truth, ~truth))) < LEAST_POSTS:
+    truth, keys = posts["problematic"].to_numpy(bool), posts["key"].to_numpy()
+    if (fewest := min(len(set(keys[side])) for side in (truth, ~truth))) < MIN_POSTS:
         raise DataError(
-            f"Adapting needs {LEAST_POSTS} posts on each side that the model has not seen, but {dataset.name} has "
+            f"Adapting needs {MIN_POSTS} posts on each side that the model has not seen, but {dataset.name} has "
             f"{fewest} on one."
         )
     vectors = FrozenEncoder(model.encoder, "fp32")(prepared.windows)
     logits = model.heads(vectors)
     scores = model.scores(logits, detector.verdict)
-    chosen = worst(scores, prepared.counts)[places]
-    inputs = features(vectors, logits).cpu().double().numpy()[chosen]
+    chosen = worst_windows(scores, prepared.counts)[places]
+    inputs = adapter_inputs(vectors, logits).cpu().double().numpy()[chosen]
     folds = list(StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0).split(inputs, truth, keys))
     return Examples(truth, keys, scores[chosen], inputs, folds, prepared.windows)
 
@@ -137,7 +161,7 @@ def _fit(inputs: np.ndarray, truth: np.ndarray, width: int) -> tuple[np.ndarray,
 
 
 def _threshold(goal: Goal, scores: np.ndarray, truth: np.ndarray) -> float:
-    return cut_for(*goal, scores, truth)[0] if goal else best_cut(scores, truth, np.zeros(len(truth)))
+    return cut_for(*goal, scores, truth)[0] if goal else best_threshold(scores, truth)
 
 
 def _cross_validated(posts: Examples, scores: np.ndarray, goal: Goal) -> np.ndarray:
@@ -161,8 +185,9 @@ def _lower_bound(goal: tuple[str, float], scores: np.ndarray, truth: np.ndarray)
 
 def _clearly_better(new: np.ndarray, old: np.ndarray, truth: np.ndarray) -> bool:
     """Whether macro-F1 is higher in nine of ten resamples of the posts."""
-    shares = np.bincount(4 * truth + 2 * new + old, minlength=8) / len(truth)
-    draws = np.random.default_rng(0).multinomial(len(truth), shares, 1000).reshape(-1, 2, 2, 2)
+    cells = np.ravel_multi_index(np.array([truth, new, old], int), (2, 2, 2))
+    probabilities = np.bincount(cells, minlength=8) / len(truth)
+    draws = np.random.default_rng(0).multinomial(len(truth), probabilities, 1000).reshape(-1, 2, 2, 2)
     return bool(np.mean(macro_f1(draws.sum(3)) > macro_f1(draws.sum(2))) >= 0.9)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mtlhate.config import Config
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.splits import TRAIN
 from mtlhate.files import as_path
@@ -11,8 +10,7 @@ from mtlhate.model.folder import Model
 
 CARD = """# Hate-speech detector
 
-Trained with mtlhate from `{encoder}`, with the {config.recipe} recipe and seed {config.seed}. A post is flagged where
-the `{verdict}` verdict's score reaches {threshold:.3f}.
+Trained with mtlhate from `{encoder}`, with seed {seed}. {verdict}
 
 ```python
 from mtlhate import Detector
@@ -20,9 +18,10 @@ from mtlhate import Detector
 Detector.load("path/to/this/folder").predict(["some post"])
 ```
 
-## Data and figures
+## Data and metrics
 
-Macro-F1 on each dataset's test split. The datasets' terms, and the encoder's, also bind this model.
+Each dataset is measured on its test split, by macro-F1 unless another metric is named. The datasets' terms, and the
+encoder's, also bind this model.{earlier}
 
 | Dataset | Source | Language | Terms | Training posts | Test posts | Own labels | Verdict |
 |---|---|---|---|--:|--:|--:|--:|
@@ -36,19 +35,33 @@ quote or oppose hate. A score is no judgement of a person; keep people in any de
 """
 
 
-def model_card(model: Model, config: Config, datasets: Sequence[DatasetModule], test: Mapping[str, Any]) -> str:
-    verdict, rows = next(iter(model.verdicts)), []
-    for dataset in datasets:
-        figures = test[dataset.name]
-        about = [text or "Not stated" for text in (dataset.citation, dataset.language, dataset.terms)]
-        sizes = [f"{count:,}" for count in (len(dataset.rows(TRAIN)), figures["posts"])]
-        scores = [f"{part['macro_f1']:.3f}" if part else "" for part in (figures, figures["verdicts"].get(verdict))]
-        rows.append(f"| {' | '.join([f'`{dataset.name}`', *about, *sizes, *scores])} |")
-    source = as_path(config.model.encoder)
+def model_card(model: Model, datasets: Sequence[DatasetModule], test: Mapping[str, Any]) -> str:
+    """Write the card of a model, given its datasets and their test metrics."""
+    verdict = next(iter(model.verdicts), None)
+    rule = "All its tasks are auxiliary, so it gives no verdict."
+    if verdict:
+        rule = (
+            f"A post is flagged where the `{verdict}` verdict's score reaches {model.verdicts[verdict].threshold:.3f}."
+        )
+    encoder = model.training["encoder"] or "an earlier model"
+    earlier = ", ".join(f"`{name}`" for name in model.training["seeds"])
     return CARD.format(
-        encoder=source.name if source.exists() else config.model.encoder,
-        config=config,
-        verdict=verdict,
-        threshold=model.verdicts[verdict].threshold,
-        rows="\n".join(rows),
+        encoder=as_path(encoder).name if as_path(encoder).exists() else encoder,
+        seed=model.training["seed"],
+        verdict=rule,
+        earlier=f" So do those of the model that it continues, which trained on {earlier}." if earlier else "",
+        rows="\n".join(_row(dataset, test[dataset.name], verdict) for dataset in datasets),
     )
+
+
+def _row(dataset: DatasetModule, metrics: Mapping[str, Any], verdict: str | None) -> str:
+    about = [text or "Not stated" for text in (dataset.citation, dataset.language, dataset.terms)]
+    sizes = [f"{count:,}" for count in (len(dataset.rows(TRAIN)), metrics["posts"])]
+    main = dataset.task.main_metric
+    own = _number(metrics.get(main)) + ("" if main == "macro_f1" else f" ({main})")
+    judged = _number(metrics["verdicts"].get(verdict, {}).get("macro_f1"))
+    return f"| {' | '.join([f'`{dataset.name}`', *about, *sizes, own, judged])} |"
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}"

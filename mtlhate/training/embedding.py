@@ -8,45 +8,70 @@ import torch.distributed as dist
 from torch import Tensor
 
 from mtlhate.console import progress
-from mtlhate.data.multitask import CombinedData
+from mtlhate.data.batches import all_windows
+from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.model.fast.frozen import FrozenEncoder
+from mtlhate.tasks.windows import first_windows
 
 
 @dataclass
 class Embedded:
+    """The encoder's vectors for one dataset's posts in a split, in the order of their rows."""
+
     vectors: Tensor  # for each window
-    windows: np.ndarray  # the rest is for each post
-    tasks: np.ndarray
-    labels: np.ndarray
+    window_counts: np.ndarray  # the rest is for each post
     rows: np.ndarray
-    problematic: np.ndarray
-    judged: np.ndarray  # whether its dataset has a say in verdicts
+    targets: np.ndarray
+    verdict_targets: np.ndarray  # the probability that it is problematic, or NaN
 
-    def first_windows(self) -> Tensor:
-        return self.vectors[np.cumsum(self.windows) - self.windows]
+    @property
+    def judged(self) -> np.ndarray:
+        """Marks the posts whose labels say whether they are problematic."""
+        return ~np.isnan(self.verdict_targets)
+
+    @property
+    def truth(self) -> np.ndarray:
+        """For each judged post, whether it is problematic."""
+        return self.verdict_targets[self.judged] >= 0.5
+
+    def judged_vectors(self) -> Tensor:
+        """Return the vector of the first window of each judged post."""
+        return self.vectors[first_windows(self.window_counts)[self.judged]]
 
 
-def embed(encode: FrozenEncoder, data: CombinedData, split: int, title: str) -> Embedded | None:
-    """Every rank takes part; the first gets the result, in an order that does not depend on the number of ranks."""
-    ranks, first = (dist.get_world_size(), dist.get_rank() == 0) if dist.is_initialized() else (1, True)
+def embed(encode: FrozenEncoder, data: MultiTaskDataModule, split: int, title: str) -> dict[str, Embedded]:
+    """Embed a split. Every rank takes part; the first gets the result, which does not depend on their number."""
+    ranks, is_first = (data.trainer.world_size, data.trainer.is_global_zero) if data.trainer else (1, True)
     pieces: list[tuple[Tensor, np.ndarray]] = []
     with progress() as bars:
-        bar = bars.add_task(title, total=sum(len(module.rows(split)) for module in data.modules), visible=first)
-        for parts, _, _ in data.every_row(split):
-            batch = data.join(parts)
-            facts = np.stack([batch.window_counts(), batch.tasks, batch.labels, batch.rows])
-            gathered = [(encode(batch.flat_windows()).cpu(), facts)] * ranks
+        total = sum(len(dataset.rows(split)) for dataset in data.datasets.values())
+        bar = bars.add_task(title, total=total, visible=is_first)
+        for batch, _, _ in data.every_row(split):
+            windows, window_counts = all_windows(batch)
+            owners = np.repeat(np.arange(len(batch)), [len(examples) for examples in batch.values()])
+            rows = np.concatenate([examples.rows for examples in batch.values()])
+            gathered = [(encode(windows).cpu(), np.stack([window_counts, owners, rows]))] * ranks
             if ranks > 1:
                 dist.all_gather_object(gathered, gathered[0])
-            if first:
+            if is_first:
                 pieces += gathered
-            bars.advance(bar, sum(facts.shape[1] for _, facts in gathered))
-    if not first:
-        return None
-    windows, tasks, labels, rows = np.concatenate([facts for _, facts in pieces], axis=1)
-    order = np.lexsort((rows, tasks))
-    vectors = torch.cat([vectors for vectors, _ in pieces])[np.lexsort(np.repeat([rows, tasks], windows, axis=1))]
-    flags = [module.task.flags for module in data.modules]
-    problematic = np.array([flags[task][label] for task, label in zip(tasks, labels, strict=True)])
-    judged = np.array([not module.task.parent for module in data.modules])[tasks]
-    return Embedded(vectors, *(values[order] for values in (windows, tasks, labels, rows, problematic, judged)))
+            bars.advance(bar, sum(posts.shape[1] for _, posts in gathered))
+    return _by_dataset(pieces, data) if is_first else {}
+
+
+def _by_dataset(pieces: list[tuple[Tensor, np.ndarray]], data: MultiTaskDataModule) -> dict[str, Embedded]:
+    vectors = torch.cat([vectors for vectors, _ in pieces])
+    window_counts, owners, rows = np.concatenate([posts for _, posts in pieces], axis=1)
+    window_owners, window_rows = np.repeat([owners, rows], window_counts, axis=1)
+    embedded = {}
+    for index, (name, dataset) in enumerate(data.datasets.items()):
+        posts, windows = _in_order(owners == index, rows), _in_order(window_owners == index, window_rows)
+        targets = dataset.targets[rows[posts]]
+        verdict_targets = dataset.task.verdict_targets(targets)
+        embedded[name] = Embedded(vectors[windows], window_counts[posts], rows[posts], targets, verdict_targets)
+    return embedded
+
+
+def _in_order(chosen: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    places = np.flatnonzero(chosen)
+    return places[np.argsort(rows[places], kind="stable")]

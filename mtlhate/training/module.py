@@ -1,89 +1,281 @@
-"""The LightningModule: one shared encoder, and a head for each dataset."""
+"""The LightningModule: one shared encoder, and a head for each task."""
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
-from torchmetrics.classification import MulticlassF1Score
 
-from mtlhate.config import Config
-from mtlhate.data.multitask import Batch
-from mtlhate.data.schedule import passes
-from mtlhate.model.encoder import Encoder
+from mtlhate.config import Config, ModelConfig, TrainingConfig, components, load_config
+from mtlhate.config.loading import Source, as_section
+from mtlhate.data.batches import Batch, all_windows, spans, split_into_passes, training_windows
+from mtlhate.data.multitask import MultiTaskDataModule
+from mtlhate.errors import ConfigError
+from mtlhate.model.fast.acceleration import tokens_per_pass
 from mtlhate.model.fast.frozen import FrozenEncoder
-from mtlhate.model.heads import Heads
-from mtlhate.training.objective import Objective
-from mtlhate.training.optimizer import adamw, schedule
+from mtlhate.model.fast.packing import to_device
+from mtlhate.scoring.hierarchy import head_columns
+from mtlhate.tasks.base import Task, code_of
+from mtlhate.training import migrations
+from mtlhate.training.initial import initial_model
+from mtlhate.training.metrics import LossMeter, TaskMetric, is_log_step, summarise
+from mtlhate.training.objective import build_objective, describe_parts
+from mtlhate.training.optimizer import adamw, default_learning_rate, learning_rate_schedule
+from mtlhate.training.postprocessing import save_detector
+
+PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 
 
 class MultiTaskModule(LightningModule):
-    def __init__(self, encoder: Encoder, heads: Heads, objective: Objective, config: Config) -> None:
+    """One encoder with a head for each task. It trains under any Lightning `Trainer`, on one device or with DDP.
+
+    It logs `train/loss` and `train/<dataset>/loss`. Validation and testing log each dataset's metrics as
+    `validation/<dataset>/<metric>`, the mean macro-F1 as `validation/macro_f1`, and the mean of each task's main
+    metric as `validation/score`.
+
+    Args:
+        tasks: The task of each dataset, as `MultiTaskDataModule.tasks` gives them.
+        model: The config's section `model`: the encoder or the saved model to start from, and the heads.
+        training: The config's section `training`: the learning rates, their schedule and the task weighting.
+        seed: The seed of the new weights and of dropout.
+        losses: The loss of each dataset that does not use its task's default, as a module or as in a config.
+        weighting: A `TaskWeighting`, instead of the one that `training.weighting` names.
+        trust_code: Whether classes that the other arguments name by their path may be imported.
+
+    Example:
+        >>> data = MultiTaskDataModule.from_config("job.yaml")
+        >>> module = MultiTaskModule.from_config("job.yaml", data)
+        >>> Trainer(max_epochs=2, gradient_clip_val=1.0).fit(module, data)
+        >>> module.save_detector("model", data)
+    """
+
+    def __init__(
+        self,
+        tasks: Sequence[Task | dict[str, Any]],
+        model: ModelConfig | Mapping[str, Any] | None = None,
+        training: TrainingConfig | Mapping[str, Any] | None = None,
+        seed: int = 0,
+        losses: Mapping[str, Any] | None = None,
+        weighting: Any = None,
+        trust_code: bool = True,
+    ) -> None:
         super().__init__()
-        self.automatic_optimization = False  # a step takes as many passes as its tokens need
-        self.encoder, self.heads, self.objective = encoder, heads, objective
-        self.encode: Callable[[Sequence[np.ndarray]], Tensor] = encoder.forward  # `Accelerate` settles these two
-        self.tokens_per_pass = 0
-        self.settings, self.seed, self.clip = config.training, config.seed, config.trainer.get("gradient_clip_val")
-        self.f1: Any = nn.ModuleList(MulticlassF1Score(len(task.labels), average="macro") for task in heads.tasks)
+        self.model_settings = as_section(ModelConfig, model, "model")
+        self.settings, self.seed = as_section(TrainingConfig, training, "training"), seed
+        if not trust_code:
+            saved = [code for task in tasks if isinstance(task, dict) for code in code_of(task)]
+            components.refuse_code(saved, "the checkpoint")
+        given = [Task.from_dict(task) if isinstance(task, dict) else task for task in tasks]
+        weighting = self.settings.weighting if weighting is None else weighting
+
+        torch.manual_seed(seed)
+        self.encoder, self.tokenizer, self.heads, self.lineage = initial_model(given, self.model_settings, trust_code)
+        self.tasks = self.heads.tasks[: len(given)]  # further heads come from the initial model, and have no data
+        self.objective = build_objective(self.tasks, losses or {}, weighting, trust_code, self.lineage.objective)
+        self.encoder.model.get_input_embeddings().requires_grad_(not self.settings.freeze_embeddings)
+        if self.settings.learning_rate is None:
+            self.settings.learning_rate = default_learning_rate(self.encoder)
+
+        self.loss_meter = LossMeter(self.tasks)
+        self.task_metrics: Any = nn.ModuleList(TaskMetric(task) for task in self.tasks)
+        self.encode: Callable[[Sequence[np.ndarray]], Tensor] = self.encoder.forward  # `Accelerate` may replace it
+        self._checked_device: torch.device | None = None
+        sections = {"model": asdict(self.model_settings), "training": asdict(self.settings), "seed": seed}
+        parts = describe_parts(losses or {}, weighting)
+        self.save_hyperparameters({"tasks": [task.to_dict() for task in given], **sections, **parts})
+        self.train()
+
+    @classmethod
+    def from_config(
+        cls, config: Source | Config, data: MultiTaskDataModule, *overrides: str, **arguments: Any
+    ) -> "MultiTaskModule":
+        """Build the module of a config, which is a YAML file or a dict.
+
+        Args:
+            config: The same config that `mtlhate train` takes. Its section `trainer` is left to your own Trainer.
+            data: The data to train on, which gives the tasks.
+            *overrides: Settings of the form `key=value`.
+            **arguments: Further arguments of the constructor, such as `losses` or `weighting` objects.
+        """
+        config = load_config(config, overrides)
+        losses = {name: entry.loss for name, entry in config.datasets.items() if entry.loss}
+        arguments["losses"] = losses | dict(arguments.get("losses") or {})
+        return cls(data.tasks, config.model, config.training, config.seed, **arguments)
+
+    @classmethod
+    def load_from_checkpoint(cls, *arguments: Any, trust_code: bool = False, **options: Any) -> Self:
+        """Load a Lightning checkpoint. One that names a class of your own needs `trust_code=True`."""
+        return super().load_from_checkpoint(*arguments, trust_code=trust_code, **options)
+
+    def save_detector(self, folder: str | Path, data: MultiTaskDataModule) -> None:
+        """Calibrate the verdicts on the validation splits, and write the folder that `Detector.load` reads.
+
+        Like `Trainer.save_checkpoint`, it must be called on every rank.
+        """
+        save_detector(self, data, folder)
+
+    def forward(self, texts: Sequence[str]) -> dict[str, Tensor]:
+        """Return each task's logits for raw posts, by the dataset's name. A long post is read to its first window."""
+        windows = [
+            self.tokenizer.windows(ids)[0] for ids in self.tokenizer([texts] if isinstance(texts, str) else texts)
+        ]
+        logits = self.heads(self.encoder(windows))
+        return {task.name: logits[task.key] for task in self.heads.tasks}
 
     @property
-    def precision(self) -> str:
-        return "bf16" if self.trainer.precision == "bf16-mixed" else "fp32"
+    def tokens_per_pass(self) -> int:
+        """The most tokens that go through the encoder at once."""
+        return self.settings.tokens_per_pass or tokens_per_pass(self.encoder)
 
-    def training_step(self, batch: Batch, index: int) -> dict[str, Tensor]:
-        moment = np.random.SeedSequence([self.seed, self.global_step, self.global_rank])
-        torch.manual_seed(int(moment.generate_state(1)[0]))  # so that a resumed run draws the same dropout
-        posts = [windows[0] for windows in batch.windows]
-        # A rank without rows must still join in the exchange of gradients: it encodes one token, and keeps no row.
-        parts = passes(np.array([len(post) for post in posts]), self.tokens_per_pass) or [slice(0, 0)]
-        losses = torch.zeros(len(self.f1), device=self.device)
-        for part in parts:
-            with self.exchanging_gradients(part is parts[-1]):
-                vectors = self.encode(posts[part] or [np.zeros(1, np.int32)])[: len(posts[part])]
-                loss, by_dataset = self.objective(self.heads(vectors), batch.tasks[part], batch.shares[part])
-                self.manual_backward(loss * self.trainer.world_size)  # DDP averages over the ranks
-            losses += by_dataset
-        optimizer: Any = self.optimizers()
-        scheduler: Any = self.lr_schedulers()
-        optimizer.step()
-        optimizer.zero_grad()
-        scheduler.step()
-        return {"losses": losses}
+    @property
+    def number_format(self) -> str:
+        """The precision in which posts are encoded outside training steps."""
+        return "bf16" if self._trainer and self.trainer.precision == "bf16-mixed" else "fp32"
 
-    def exchanging_gradients(self, now: bool) -> Any:
-        strategy: Any = self.trainer.strategy
-        return nullcontext() if now or self.trainer.world_size == 1 else strategy.block_backward_sync()
+    def freeze_encoder(self, number_format: str) -> FrozenEncoder:
+        """Return the encoder's present weights, made ready for scoring."""
+        self.check_encoder()
+        return FrozenEncoder(self.encoder, number_format, most_tokens=self.tokens_per_pass)
 
-    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        if self.clip:
-            nn.utils.clip_grad_norm_(self.parameters(), self.clip, foreach=True)
+    def check_encoder(self) -> None:
+        """Compare the fast pass with the plain one, once on each device."""
+        if self._checked_device != self.encoder.device:
+            self.encoder.check()
+            self._checked_device = self.encoder.device
 
-    def freeze_encoder(self, precision: str) -> FrozenEncoder:
-        return FrozenEncoder(self.encoder, precision, most_tokens=self.tokens_per_pass)
+    # Setting up
 
-    def on_validation_start(self) -> None:
-        self.frozen = self.freeze_encoder(self.precision)
+    def setup(self, stage: str) -> None:
+        if self.trainer.precision not in PRECISIONS:
+            raise ConfigError(
+                f"The precision cannot be {self.trainer.precision}. Choose from: {', '.join(PRECISIONS)}."
+            )
+        data = getattr(self.trainer, "datamodule", None)
+        if isinstance(data, MultiTaskDataModule):
+            self.require_fitting(data)
+        elif data is not None and stage != "predict":
+            raise ConfigError("A MultiTaskModule needs a MultiTaskDataModule. Use MultiTaskDataModule([dataset]).")
 
-    def validation_step(self, batch: Batch, index: int) -> None:
-        probabilities = self.heads.probabilities(self.heads(self.frozen(batch.flat_windows())), batch.window_counts())
-        for task, (f1, chances) in enumerate(zip(self.f1, probabilities, strict=True)):
-            if (own := batch.tasks == task).any():
-                f1.update(*(torch.from_numpy(part[own]).to(self.device) for part in (chances.argmax(1), batch.labels)))
-
-    def on_validation_epoch_end(self) -> None:
-        del self.frozen
-        scores = {task.name: f1.compute() for task, f1 in zip(self.heads.tasks, self.f1, strict=True)}
-        self.log_dict({f"validation/{name}/macro_f1": score for name, score in scores.items()})
-        mean = torch.stack([scores[name] for name in self.settings.select_on or scores]).mean()
-        self.log("validation/macro_f1", mean)
-        for f1 in self.f1:
-            f1.reset()
+    def require_fitting(self, data: MultiTaskDataModule) -> None:
+        """Refuse data with other tasks or another tokenizer than this module's."""
+        ours, theirs = ([(task.name, task.labels) for task in tasks] for tasks in (self.tasks, data.tasks))
+        if ours != theirs:
+            raise ConfigError(f"The module has the tasks {ours}, but the data has {theirs}.")
+        if data.tokenizer != self.tokenizer:
+            raise ConfigError("The module and the data tokenise differently. Give both the same 'model' settings.")
 
     def configure_optimizers(self) -> Any:
         fused = self.trainer.precision != "16-mixed"  # fused, it would unscale only after the clipping
-        optimizer = adamw(self.encoder, self.heads, self.settings, fused)
-        return [optimizer], [schedule(optimizer, self.settings.schedule, self.trainer.estimated_stepping_batches)]
+        optimizer = adamw(self.encoder, self.heads, self.objective, self.settings, fused)
+        scheduler = learning_rate_schedule(optimizer, self.settings.schedule, self.trainer.estimated_stepping_batches)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        migrations.upgrade_checkpoint(checkpoint)
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        """Leave the batch on the host: the encoder moves each pass as one block."""
+        return batch
+
+    # Training
+
+    def on_fit_start(self) -> None:
+        self.check_encoder()
+        self.train()
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        """Return the loss of a batch. One with more tokens than a pass may hold is taken in several passes."""
+        accumulated = batch_idx % self.trainer.accumulate_grad_batches
+        if not accumulated:
+            self.trainer.optimizers[0].zero_grad()
+        moment = np.random.SeedSequence([self.seed, self.global_step, self.global_rank, accumulated])
+        torch.manual_seed(int(moment.generate_state(1)[0]))  # so that a resumed run draws the same dropout
+
+        *earlier, last = split_into_passes(batch, self.tokens_per_pass)
+        finished = sum(self._backward_now(self._loss(part)) for part in earlier)
+        loss = self._loss(last) + finished
+        self.log("train/loss", loss, sync_dist=self.trainer.world_size > 1, batch_size=1)
+        if is_log_step(self.trainer, self.global_step + 1):
+            self._log_task_losses()
+        return loss
+
+    def optimizer_zero_grad(self, *arguments: Any) -> None:
+        """Lightning would clear the gradients after `training_step`, which has by then added its earlier passes'."""
+
+    def configure_gradient_clipping(
+        self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: Any = None
+    ) -> None:
+        """Clip as the Trainer asks. Lightning's own clipping refuses a fused optimiser in mixed precision."""
+        if gradient_clip_val:
+            clip: Any = nn.utils.clip_grad_value_ if gradient_clip_algorithm == "value" else nn.utils.clip_grad_norm_
+            clip([p for group in optimizer.param_groups for p in group["params"]], gradient_clip_val, foreach=True)
+
+    def on_train_epoch_end(self) -> None:
+        if self.loss_meter.update_called:
+            self._log_task_losses()
+
+    def _loss(self, batch: Batch) -> Tensor:
+        windows = training_windows(batch)
+        # A rank without posts must still join in the exchange of gradients: it encodes one token, and keeps no row.
+        vectors = self.encode(windows or [np.zeros(1, np.int32)])[: len(windows)]
+        loss, by_task = self.objective(self.heads, vectors, batch)
+        posts = np.array([len(batch[task.name]) for task in self.tasks], np.float32)
+        self.loss_meter.update(by_task, to_device(posts, self.device))
+        return loss * self.trainer.world_size  # DDP takes the mean over the ranks, and the loss is their sum
+
+    def _backward_now(self, loss: Tensor) -> Tensor:
+        """Add a pass's gradients on this rank, scaled as Lightning will scale the last pass's. That one syncs all."""
+        scaled = loss / self.trainer.accumulate_grad_batches
+        scaler = getattr(self.trainer.precision_plugin, "scaler", None)
+        (scaler.scale(scaled) if scaler else scaled).backward()
+        return loss.detach()
+
+    def _log_task_losses(self) -> None:
+        self._log_numbers({f"train/{name}/loss": loss for name, loss in self.loss_meter.compute().items()})
+        self.loss_meter.reset()
+
+    def _log_numbers(self, numbers: Mapping[str, float]) -> None:
+        """Log values that are the same on every rank. Their maximum, unlike their mean, adds no rounding."""
+        self.log_dict(numbers, batch_size=1, sync_dist=self.trainer.world_size > 1, reduce_fx="max")
+
+    # Validation, testing and prediction
+
+    def on_validation_start(self) -> None:
+        self._frozen = self.freeze_encoder(self.number_format)
+
+    def on_validation_end(self) -> None:
+        del self._frozen
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> None:
+        windows, window_counts = all_windows(batch)
+        predictions = self.heads.predictions(self.heads(self._frozen(windows)), window_counts)
+        for metric, (name, posts) in zip(self.task_metrics, spans(batch).items(), strict=True):
+            metric.update(predictions[name][posts], batch[name].targets.values)
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_metrics("validation", self.settings.select_on)
+
+    def on_test_epoch_end(self) -> None:
+        self._log_metrics("test", ())
+
+    on_test_start = on_predict_start = on_validation_start
+    on_test_end = on_predict_end = on_validation_end
+    test_step = validation_step
+
+    def predict_step(self, batch: Sequence[str], batch_idx: int = 0, dataloader_idx: int = 0) -> dict[str, np.ndarray]:
+        """Return every head's columns, as `Detector.predict` names them, for a batch of raw posts."""
+        posts = [self.tokenizer.windows(ids) for ids in self.tokenizer(batch)]
+        logits = self.heads(self._frozen([window for windows in posts for window in windows]))
+        return head_columns(self.heads, self.heads.predictions(logits, np.array(list(map(len, posts)))), None)
+
+    def _log_metrics(self, stage: str, selected: Sequence[str]) -> None:
+        metrics = {metric.task.name: metric.compute() for metric in self.task_metrics}
+        means = summarise([task for task in self.tasks if task.name in (selected or metrics)], metrics)
+        by_dataset = {f"{name}/{key}": value for name, own in metrics.items() for key, value in own.items()}
+        self._log_numbers({f"{stage}/{key}": value for key, value in (by_dataset | means).items()})
+        for metric in self.task_metrics:
+            metric.reset()

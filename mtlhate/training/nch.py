@@ -1,38 +1,49 @@
-"""The paper's new classification head: binary, on the frozen encoder's vectors of all training posts."""
+"""The paper's new classification head: binary_metrics, on the frozen encoder's vectors of all training posts."""
 
 import copy
+import math
+from collections.abc import Mapping
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import nn
+from torch import Tensor, nn
 
-from mtlhate.config import Config
+from mtlhate.config import TrainingConfig
 from mtlhate.data.schedule import oversampled
-from mtlhate.tasks.metrics import binary
+from mtlhate.tasks.losses import class_weights
+from mtlhate.tasks.metrics import confusion_matrix, macro_f1
 from mtlhate.training.embedding import Embedded
-from mtlhate.training.objective import class_weights
+from mtlhate.training.optimizer import head_learning_rate
 
 
-def fit_nch(head: nn.Module, train: Embedded, validation: Embedded, config: Config) -> None:
-    """Keeps the epoch with the best macro-F1 on the validation posts. Test posts play no part."""
-    settings, random = config.training, np.random.default_rng(config.seed)
-    vectors, targets = train.first_windows(), train.problematic.astype(np.int64)
-    rows, judged = np.flatnonzero(train.judged), validation.judged
+@torch.enable_grad()
+def fit_nch(
+    head: nn.Module,
+    train: Mapping[str, Embedded],
+    validation: Mapping[str, Embedded],
+    settings: TrainingConfig,
+    seed: int,
+) -> None:
+    """Train the head, and keep the epoch with the best macro-F1 on the validation posts. Test posts play no part."""
+    rng = np.random.default_rng(seed)
+    (vectors, targets), (validation_vectors, validation_targets) = _pooled(train), _pooled(validation)
+    rows = np.arange(len(targets))
     if settings.oversample:
-        rows = oversampled(rows, targets, random)
-    weights = torch.from_numpy(class_weights(np.bincount(targets[rows]), settings.class_balance)).float()
-    optimizer = torch.optim.Adam(
-        head.requires_grad_().parameters(), settings.head_learning_rate or settings.learning_rate or 0.0, fused=True
-    )
+        rows = oversampled(rows, targets, rng)
+    weights = torch.from_numpy(class_weights(np.bincount(targets[rows], minlength=2), settings.class_balance)).float()
+    optimizer = torch.optim.Adam(head.requires_grad_().parameters(), head_learning_rate(settings), fused=True)
     epochs = []
     for _ in range(settings.nch_epochs):
-        for batch in np.array_split(random.permutation(rows), -(-len(rows) // config.posts_per_step)):
+        for batch in np.array_split(rng.permutation(rows), math.ceil(len(rows) / settings.batch_size)):
             F.cross_entropy(head(vectors[batch]), torch.from_numpy(targets[batch]), weights).backward()
             optimizer.step()
             optimizer.zero_grad()
-        with torch.no_grad():
-            chances = head(validation.first_windows()[judged]).softmax(1)[:, 1].numpy()
-        quality = binary(validation.problematic[judged], chances, 0.5)["macro_f1"]
-        epochs.append((quality, copy.deepcopy(head.state_dict())))
-    head.load_state_dict(max(epochs, key=lambda epoch: epoch[0])[1])
+        predicted = head(validation_vectors).argmax(1).numpy()
+        epochs.append((macro_f1(confusion_matrix(validation_targets, predicted, 2)), copy.deepcopy(head.state_dict())))
+    head.requires_grad_(False).load_state_dict(max(epochs, key=lambda epoch: epoch[0])[1])
+
+
+def _pooled(split: Mapping[str, Embedded]) -> tuple[Tensor, np.ndarray]:
+    vectors = torch.cat([posts.judged_vectors() for posts in split.values()])
+    return vectors, np.concatenate([posts.truth for posts in split.values()]).astype(np.int64)

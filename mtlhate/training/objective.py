@@ -1,55 +1,107 @@
-"""The loss: a weighted sum over datasets of cross-entropy, with the weights of classes and datasets in one table."""
+"""The loss of a batch: a weighted sum over its posts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mtlhate.config import TrainingConfig
-from mtlhate.data.multitask import CombinedData
-from mtlhate.model.fast.packing import MASKED, to_device
-from mtlhate.model.heads import Logits, head_key
+from mtlhate.config import components
+from mtlhate.data.batches import Batch, Targets, spans
+from mtlhate.errors import ConfigError, suggest
+from mtlhate.model.fast.packing import to_device
+from mtlhate.model.heads import Heads
+from mtlhate.tasks.base import Task
+from mtlhate.tasks.verdicts import JOINT
+from mtlhate.tasks.weighting import TaskWeighting
 
-
-def class_weights(counts: np.ndarray, balance: float) -> np.ndarray:
-    """With a balance of 1 every class weighs the same in total, with 0 every row does. Rows weigh 1 on average."""
-    weights = np.maximum(counts, 1) ** -balance
-    return weights * counts.sum() / (weights @ counts)
+GIVEN_AS_OBJECT = "(an object)"
 
 
 class Objective(nn.Module):
-    """A row's weight depends on its label alone, so the loss of a step is the same however its rows are shared out."""
+    """Each task's loss and the weighting between them. Either may have parameters, which then train.
 
-    owners: Tensor
-    flags: Tensor
-    weights: Tensor
+    Args:
+        tasks: The tasks that have training data.
+        losses: The loss of each task that does not use its default one.
+        weighting: Maps a task's name and the losses of its posts to new losses.
+    """
 
-    def __init__(self, data: CombinedData, settings: TrainingConfig) -> None:
+    def __init__(self, tasks: Sequence[Task], losses: Mapping[str, nn.Module], weighting: nn.Module) -> None:
         super().__init__()
-        self.keys = [head_key(module.task) for module in data.modules]
-        sizes = np.array([len(rows) for rows in data.schedule.rows])
-        shares = sizes ** (1 - settings.dataset_balance)
-        owners, flags, weights = [], [], []
-        for index, (module, rows) in enumerate(zip(data.modules, data.schedule.rows, strict=True)):
-            counts = np.bincount(module.targets[rows], minlength=len(module.task.labels))
-            sides = np.array(module.task.flags, int)
-            own = class_weights(counts, settings.class_balance)
-            joint = class_weights(np.bincount(sides, counts), settings.class_balance)[sides] * (not module.task.parent)
-            rows_a_step = sizes[index] / data.schedule.steps
-            weights.append(
-                np.stack([own, joint], 1) * module.settings.weight * shares[index] / shares.mean() / rows_a_step
-            )
-            owners += [index] * len(counts)
-            flags += sides.tolist()
-        self.register_buffer("owners", torch.tensor(owners), persistent=False)
-        self.register_buffer("flags", torch.tensor(flags), persistent=False)
-        self.register_buffer("weights", torch.from_numpy(np.concatenate(weights)).float(), persistent=False)
+        self.tasks, self.weighting = list(tasks), weighting
+        self.losses = nn.ModuleDict({task.key: losses.get(task.name, task.default_loss()) for task in tasks})
+        self.joint_loss = JOINT.default_loss()
+        for task in tasks:
+            task.configure_loss(self.losses[task.key])
 
-    def forward(self, logits: Logits, tasks: np.ndarray, shares: np.ndarray) -> tuple[Tensor, Tensor]:
-        """The loss of these rows, and for the log each dataset's unweighted sum."""
-        owners, targets = (to_device(values, self.owners.device) for values in (tasks, shares))
-        side_by_side = torch.cat([logits[key] for key in self.keys], 1)
-        own = -targets * side_by_side.masked_fill(self.owners != owners[:, None], MASKED).log_softmax(1)
-        loss = own * self.weights[:, 0]
-        if "joint" in logits:
-            loss = loss - targets * logits["joint"].log_softmax(1)[:, self.flags] * self.weights[:, 1]
-        return loss.sum(), own.new_zeros(len(self.keys)).index_add_(0, owners, own.detach().sum(1))
+    def forward(self, heads: Heads, vectors: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Return the weighted loss of the posts, and for the log each task's sum of unweighted losses."""
+        places, terms, unweighted = spans(batch), [], []
+        idle = list(self.weighting.parameters())
+        with torch.autocast(vectors.device.type, enabled=False):
+            for task in self.tasks:
+                examples, head, criterion = batch[task.name], heads[task.key], self.losses[task.key]
+                if not len(examples):
+                    idle += [*head.parameters(), *criterion.parameters()]
+                    unweighted.append(vectors.new_zeros(()))
+                    continue
+                targets, weights = _on_device(examples.targets, vectors.device)
+                losses = task.loss(criterion, head(vectors[places[task.name]]), targets)
+                terms.append(self.weighting(task.name, (losses * weights).sum(1)).sum() * examples.scale)
+                unweighted.append(losses.detach().sum())
+            if "joint" in heads:
+                targets, weights = _on_device(_shared_targets(batch, "joint"), vectors.device)
+                terms.append((JOINT.loss(self.joint_loss, heads["joint"](vectors), targets) * weights).sum())
+        # Every rank must send a gradient for every parameter, also for those that none of its posts reach.
+        terms += [0 * tensor.sum() for tensor in (idle if len(vectors) else [vectors, *idle])]
+        return torch.stack(terms).sum(), torch.stack(unweighted)
+
+
+def build_objective(
+    tasks: Sequence[Task], losses: Mapping[str, Any], weighting: Any, trust_code: bool, learned: Mapping[str, Tensor]
+) -> Objective:
+    """Build the objective from modules or from components. Parameters that fit those in `learned` start from them."""
+    names = [task.name for task in tasks]
+    for name in losses.keys() - set(names):
+        raise ConfigError(f"'losses' names no dataset '{name}'. {suggest(name, names)}")
+    objective = Objective(
+        tasks,
+        {name: _module(loss, f"the loss of '{name}'", trust_code) for name, loss in losses.items()},
+        TaskWeighting(names) if weighting is None else _module(weighting, "the task weighting", trust_code, names),
+    )
+    shapes = {key: values.shape for key, values in objective.state_dict().items()}
+    objective.load_state_dict({key: v for key, v in learned.items() if v.shape == shapes.get(key)}, strict=False)
+    return objective
+
+
+def describe_parts(losses: Mapping[str, Any], weighting: Any) -> dict[str, Any]:
+    """Return the losses and the weighting as hyperparameters, which cannot hold a module."""
+
+    def described(part: Any) -> Any:
+        return GIVEN_AS_OBJECT if isinstance(part, nn.Module) else part and components.as_component(part, "losses")
+
+    return {"losses": {name: described(loss) for name, loss in losses.items()}, "weighting": described(weighting)}
+
+
+def _module(given: Any, where: str, trust_code: bool, *arguments: Any) -> nn.Module:
+    if isinstance(given, nn.Module):
+        return given
+    if given == GIVEN_AS_OBJECT:
+        raise ConfigError(f"The checkpoint cannot rebuild {where}, which was an object. Pass it again by its keyword.")
+    component = components.as_component(given, where)
+    if not trust_code:
+        components.refuse_code([component], "the checkpoint")
+    return components.build(component, nn.Module, where, *arguments)
+
+
+def _shared_targets(batch: Batch, head: str) -> Targets:
+    parts = [(examples.shared[head], examples.scale) for examples in batch.values()]
+    values = np.concatenate([targets.values for targets, _ in parts])
+    return Targets(values, np.concatenate([targets.weights * scale for targets, scale in parts]))
+
+
+def _on_device(targets: Targets, device: torch.device) -> tuple[Tensor, ...]:
+    """Move the values and their weights in one copy."""
+    return to_device(np.stack([targets.values, targets.weights], dtype=np.float32), device).unbind()

@@ -1,27 +1,59 @@
 """AdamW, and its learning rate over the run."""
 
+import math
+from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
+from torch.optim.lr_scheduler import LambdaLR
 
 from mtlhate.config import TrainingConfig
+from mtlhate.model.encoder import Encoder
 
 WARMUP = 0.06
+MINILM_RATE, MINILM_SIZE, MAX_RATE = 2e-4, 384 * 6, 1e-3
 
 
-def adamw(encoder: nn.Module, heads: nn.Module, settings: TrainingConfig, fused: bool) -> torch.optim.AdamW:
-    shared, own = ([weight for weight in part.parameters() if weight.requires_grad] for part in (encoder, heads))
+def default_learning_rate(encoder: Encoder) -> float:
+    """Return a rate that is inverse to the encoder's width times its depth."""
+    size = encoder.width * encoder.model.config.num_hidden_layers
+    return min(float(f"{MINILM_RATE * MINILM_SIZE / size:.2g}"), MAX_RATE)
+
+
+def head_learning_rate(settings: TrainingConfig) -> float:
+    """Return the rate of the heads, which is the encoder's where they have none of their own."""
+    rate = settings.learning_rate if settings.head_learning_rate is None else settings.head_learning_rate
+    return rate or 0.0
+
+
+def adamw(
+    encoder: nn.Module, heads: nn.Module, objective: nn.Module, settings: TrainingConfig, fused: bool
+) -> torch.optim.AdamW:
+    """Build the optimiser. Only the encoder's matrices decay, and the objective's parameters train as the heads do."""
+    shared = _trainable(encoder)
     groups: list[dict[str, Any]] = [
         {"name": "encoder", "params": [w for w in shared if w.ndim > 1], "weight_decay": settings.weight_decay},
         {"name": "norms", "params": [w for w in shared if w.ndim <= 1]},
-        {"name": "heads", "params": own, "lr": settings.head_learning_rate or settings.learning_rate},
+        {"name": "heads", "params": _trainable(heads) + _trainable(objective), "lr": head_learning_rate(settings)},
     ]
     return torch.optim.AdamW(groups, settings.learning_rate or 0.0, weight_decay=0.0, fused=fused)
 
 
-def schedule(optimizer: torch.optim.Optimizer, kind: str, steps: float) -> torch.optim.lr_scheduler.LambdaLR:
-    def linear(step: int) -> float:
-        return min((step + 1) / max(WARMUP * steps, 1), (steps - step) / ((1 - WARMUP) * steps), 1.0)
+def learning_rate_schedule(optimizer: torch.optim.Optimizer, kind: str, steps: float) -> LambdaLR:
+    """Build the schedule for a run of `steps` steps. A run without an end keeps a constant rate."""
+    return LambdaLR(optimizer, partial(_linear, steps) if kind == "linear" and math.isfinite(steps) else _constant)
 
-    return torch.optim.lr_scheduler.LambdaLR(optimizer, linear if kind == "linear" else lambda _: 1.0)
+
+def _linear(steps: float, step: int) -> float:
+    warming = (step + 1) / max(WARMUP * steps, 1)
+    decaying = (steps - step) / ((1 - WARMUP) * max(steps, 1))
+    return min(warming, decaying, 1.0)
+
+
+def _constant(step: int) -> float:
+    return 1.0
+
+
+def _trainable(module: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in module.parameters() if parameter.requires_grad]

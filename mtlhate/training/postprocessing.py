@@ -1,83 +1,138 @@
-"""From the best weights to a model that can be used: the NCH, calibration, precisions and test figures."""
+"""From trained weights to a model that can be used: the NCH, calibration, precisions and test metrics."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import torch
+import torch.distributed as dist
 
-from mtlhate.config import Config
-from mtlhate.data.multitask import CombinedData
+from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.data.splits import TEST, TRAIN, VALIDATION
-from mtlhate.evaluation.calibration import calibrate
+from mtlhate.files import as_path, require_vacant
 from mtlhate.model.fast.frozen import measure_ranges
 from mtlhate.model.folder import Model
-from mtlhate.model.heads import Heads, worst
+from mtlhate.model.heads import Heads
 from mtlhate.scoring import quantization
-from mtlhate.tasks.metrics import binary, classification, worst_errors
+from mtlhate.tasks.metrics import binary_metrics, worst_errors
+from mtlhate.tasks.verdicts import Calibration
+from mtlhate.tasks.windows import highest_over_windows
 from mtlhate.training.card import model_card
 from mtlhate.training.embedding import Embedded, embed
-from mtlhate.training.module import MultiTaskModule
 from mtlhate.training.nch import fit_nch
 
+if TYPE_CHECKING:
+    from mtlhate.training.module import MultiTaskModule
+
 RANGE_POSTS = 256
+Split = Mapping[str, Embedded]
 
 
 @dataclass
 class Outcome:
+    """A finished model, its metrics by split and dataset, and its worst errors on validation posts."""
+
     model: Model
-    figures: dict[str, Any]
+    metrics: dict[str, Any]
     errors: pd.DataFrame
 
 
-def finish(module: MultiTaskModule, data: CombinedData, config: Config) -> Outcome | None:
-    """Every rank calls this, and helps to embed; the first does the rest and gets the outcome."""
-    encoder, heads = module.encoder.to(module.trainer.strategy.root_device), module.heads.cpu().eval()
-    fast = module.freeze_encoder(module.precision)
-    train = embed(fast, data, TRAIN, "Embedding for the NCH") if "nch" in heads else None
-    validation = embed(fast, data, VALIDATION, "Calibrating")
-    del fast
-    test = embed(module.freeze_encoder("fp32"), data, TEST, "Testing")
-    if validation is None or test is None:
-        return None
-    if train:
-        fit_nch(heads["nch"], train, validation, config)
-    heads.requires_grad_(False)
+def save_detector(module: "MultiTaskModule", data: MultiTaskDataModule, folder: str | Path) -> None:
+    """Finish a module and write its model folder. Every rank calls this, and returns once the folder is there."""
+    require_vacant(folder := as_path(folder))
+    module.require_fitting(data)
+    if outcome := finish(module, data):
+        outcome.model.save(folder)
+    if _has_ranks(data):
+        dist.barrier()
 
-    selected = [task for task in heads.tasks if task.name in (config.training.select_on or config.datasets)]
-    chosen = np.isin(validation.tasks, [heads.tasks.index(heads.lineage(task)[0]) for task in selected])
-    verdicts = {
-        name: calibrate(
-            _log_odds(heads, validation, name).numpy()[chosen],
-            validation.problematic[chosen],
-            validation.tasks[chosen],
-            tune=config.training.tune_threshold and name != "mv",
-        )
-        for name in config.model.verdicts
-    }
-    seen = [
-        dataset.posts["key"].to_numpy()[dataset.rows(split)]
-        for dataset in data.modules
-        for split in (TRAIN, VALIDATION)
-    ]
-    datasets = {name: asdict(settings) for name, settings in config.datasets.items()}
-    training = {"seed": config.seed, "encoder": config.model.encoder, "datasets": datasets}
-    model = Model(encoder, heads, data.tokenizer, verdicts, np.unique(np.concatenate(seen)), training)
-    outcome = Outcome(
-        model,
-        {"test": _figures(model, test), "validation": _figures(model, validation)},
-        _worst_errors(model, validation, data, config.wandb.log_errors),
-    )
-    model.card = model_card(model, config, data.modules, outcome.figures["test"])
-    model.ranges = measure_ranges(encoder, data.sample(TRAIN, RANGE_POSTS))
-    _measure_precisions(model, data.sample(VALIDATION, quantization.POSTS))
+
+@torch.no_grad()
+def finish(module: "MultiTaskModule", data: MultiTaskDataModule, errors: int = 0) -> Outcome | None:
+    """Calibrate and test a module. Every rank helps to embed posts; the first does the rest and gets the outcome."""
+    with _ready_to_score(module, data):
+        fast = module.freeze_encoder(module.number_format)
+        train = embed(fast, data, TRAIN, "Embedding for the NCH") if "nch" in module.heads else {}
+        validation = embed(fast, data, VALIDATION, "Calibrating")
+        del fast
+        test = embed(module.freeze_encoder("fp32"), data, TEST, "Testing")
+        if not test:
+            return None
+        if train:
+            fit_nch(module.heads["nch"], train, validation, module.settings, module.seed)
+        model = _calibrated(module, data, validation)
+        metrics = {"test": _metrics(model, test), "validation": _metrics(model, validation)}
+        outcome = Outcome(model, metrics, _worst_errors(model, validation, data, errors))
+        model.card = model_card(model, list(data.datasets.values()), metrics["test"])
+        model.ranges = measure_ranges(module.encoder, data.sample(TRAIN, RANGE_POSTS))
+        _measure_precisions(model, data.sample(VALIDATION, quantization.POSTS))
     return outcome
 
 
+def _has_ranks(data: MultiTaskDataModule) -> bool:
+    return bool(data.trainer and data.trainer.world_size > 1)
+
+
+@contextmanager
+def _ready_to_score(module: "MultiTaskModule", data: MultiTaskDataModule) -> Iterator[None]:
+    """Put the encoder on the training device and the heads on the CPU, and afterwards leave all as it was."""
+    device, training, trainer = module.device, module.training, data.trainer
+    if not dist.is_initialized():  # the processes of a spawning strategy are gone by now
+        data.trainer = None
+    module.eval().heads.cpu()
+    module.encoder.to(module.trainer.strategy.root_device if module._trainer else device)
+    try:
+        yield
+    finally:
+        module.to(device).train(training)
+        data.trainer = trainer
+
+
+def _calibrated(module: "MultiTaskModule", data: MultiTaskDataModule, validation: Split) -> Model:
+    heads, settings = module.heads, module.settings
+    if settings.tune_threshold:
+        for task in module.tasks:
+            task.calibrate(_predictions(heads, validation[task.name])[task.name], validation[task.name].targets)
+    selected = {heads.lineage(task)[0].name for task in module.tasks if task.name in settings.select_on}
+    judging = {name: posts for name, posts in validation.items() if posts.judged.any()}
+    chosen = [posts for name, posts in judging.items() if name in selected] or list(judging.values())
+    verdicts = {}
+    for name in module.model_settings.verdicts if heads.judges else ():
+        verdicts[name] = Calibration.fit(
+            np.concatenate([_log_odds(heads, posts, name) for posts in chosen]),
+            np.concatenate([posts.truth for posts in chosen]),
+            np.repeat(np.arange(len(chosen)), [len(posts.truth) for posts in chosen]),
+            tune=settings.tune_threshold and name != "mv",
+        )
+    objective = {name: values.cpu().clone() for name, values in module.objective.state_dict().items()}
+    seen, record = _seen(module, data), _training_record(module, data)
+    return Model(module.encoder, heads, module.tokenizer, verdicts, seen, record, objective=objective)
+
+
+def _seen(module: "MultiTaskModule", data: MultiTaskDataModule) -> np.ndarray:
+    used = [d.posts["key"].to_numpy()[d.rows(split)] for d in data.datasets.values() for split in (TRAIN, VALIDATION)]
+    return np.unique(np.concatenate([module.lineage.seen, *used]))
+
+
+def _training_record(module: "MultiTaskModule", data: MultiTaskDataModule) -> dict[str, Any]:
+    earlier, settings = module.lineage.training, module.model_settings
+    datasets = {name: asdict(dataset.settings_to_store()) for name, dataset in data.datasets.items()}
+    return {
+        "seed": data.seed,
+        "encoder": earlier.get("encoder") if settings.init else settings.encoder,
+        "cleaning": earlier.get("cleaning") if settings.init else settings.cleaning,
+        "datasets": earlier.get("datasets", {}) | datasets,
+        "seeds": {name: seed for name, seed in earlier.get("seeds", {}).items() if name not in datasets},
+    }
+
+
 def _measure_precisions(model: Model, windows: list[np.ndarray]) -> None:
-    """On the training device, then on the CPU, where the model stays. Where both have a precision, the worse counts."""
-    for device in dict.fromkeys([model.encoder.device, torch.device("cpu")]):
+    """Measure on the training device, then on the CPU. Where both have a precision, the worse result counts."""
+    for device in dict.fromkeys([model.encoder.device, torch.device("cpu")]) if model.verdicts else ():
         model.encoder.to(device)
         model.heads.to(device)
         for verdict, measured in quantization.measure_precisions(model, windows).items():
@@ -88,34 +143,45 @@ def _measure_precisions(model: Model, windows: list[np.ndarray]) -> None:
                 )
 
 
-def _log_odds(heads: Heads, posts: Embedded, verdict: str) -> torch.Tensor:
-    log_odds = heads.log_odds(heads(posts.vectors), verdict).double()
-    return log_odds[worst(log_odds.numpy(), posts.windows)]
+def _predictions(heads: Heads, posts: Embedded) -> dict[str, np.ndarray]:
+    return heads.predictions(heads(posts.vectors), posts.window_counts)
 
 
-def _figures(model: Model, posts: Embedded) -> dict[str, Any]:
-    heads = model.heads
-    probabilities = heads.probabilities(heads(posts.vectors), posts.windows)
-    scores = {name: verdict.score(_log_odds(heads, posts, name)).numpy() for name, verdict in model.verdicts.items()}
-    figures = {}
-    for index, (task, chances) in enumerate(zip(heads.tasks, probabilities, strict=True)):
-        own = posts.tasks == index
-        figures[task.name] = classification(posts.labels[own], chances[own].argmax(1), task.labels)
-        figures[task.name]["verdicts"] = {
-            name: binary(posts.problematic[own], scores[name][own], verdict.threshold)
-            for name, verdict in model.verdicts.items()
-            if not task.parent
+def _log_odds(heads: Heads, posts: Embedded, verdict: str) -> np.ndarray:
+    """A verdict's log-odds for each judged post."""
+    by_window = heads.log_odds(heads(posts.vectors), verdict).double().numpy()
+    return highest_over_windows(by_window, posts.window_counts)[posts.judged]
+
+
+def _scores(model: Model, posts: Embedded, verdict: str) -> np.ndarray:
+    return model.verdicts[verdict].score(torch.from_numpy(_log_odds(model.heads, posts, verdict))).numpy()
+
+
+def _metrics(model: Model, split: Split) -> dict[str, Any]:
+    metrics = {}
+    for task in [task for task in model.heads.tasks if task.name in split]:
+        posts = split[task.name]
+        own = task.metrics(_predictions(model.heads, posts)[task.name], posts.targets)
+        verdicts = {
+            name: binary_metrics(posts.truth, _scores(model, posts, name), calibration.threshold)
+            for name, calibration in model.verdicts.items()
+            if posts.judged.any()
         }
-    return figures
+        metrics[task.name] = {"posts": len(posts.rows), **own, "verdicts": verdicts}
+    return metrics
 
 
-def _worst_errors(model: Model, posts: Embedded, data: CombinedData, count: int) -> pd.DataFrame:
-    name, verdict = next(iter(model.verdicts.items()))
-    scores = verdict.score(_log_odds(model.heads, posts, name)).numpy()
-    rows = []
-    judged = np.flatnonzero(posts.judged)
-    for post in judged[worst_errors(posts.problematic[judged], scores[judged], verdict.threshold, count)]:
-        dataset = data.modules[posts.tasks[post]]
-        text, label = dataset.posts["text"][posts.rows[post]], dataset.task.labels[posts.labels[post]]
-        rows.append((dataset.name, text, label, scores[post]))
-    return pd.DataFrame(rows, columns=["dataset", "text", "label", "problematic_score"])
+def _worst_errors(model: Model, split: Split, data: MultiTaskDataModule, count: int) -> pd.DataFrame:
+    columns = ["dataset", "text", "label", "problematic_score"]
+    if not (count and model.verdicts):
+        return pd.DataFrame(columns=columns)
+    verdict, calibration = next(iter(model.verdicts.items()))
+    tables = []
+    for name, posts in [(name, posts) for name, posts in split.items() if posts.judged.any()]:
+        dataset = data.datasets[name]
+        written = dataset.task.decode(posts.targets[posts.judged]).get("label")
+        cells = [name, dataset.texts(posts.rows[posts.judged]), written, _scores(model, posts, verdict)]
+        tables.append(pd.DataFrame(dict(zip(columns, cells, strict=True))).assign(truth=posts.truth))
+    table = pd.concat(tables, ignore_index=True)
+    worst = worst_errors(table["truth"].to_numpy(), table["problematic_score"].to_numpy(), calibration.threshold, count)
+    return table.loc[worst, columns]

@@ -1,113 +1,189 @@
-"""One training run, from a config to a model folder and its figures."""
+"""One training run, from a config to a model folder and its metrics."""
 
 import copy
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
+import pandas as pd
 import torch
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.loggers import CSVLogger, Logger
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from mtlhate.config import Config, ModelConfig, load_config
 from mtlhate.config.loading import Source
 from mtlhate.console import log
-from mtlhate.data.multitask import CombinedData
+from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.data.splits import TRAIN
 from mtlhate.errors import ConfigError, Interrupted, TrainingError, is_out_of_memory
 from mtlhate.files import as_path, read_json, remove, require_writable, write_json
-from mtlhate.training.assembly import build
+from mtlhate.tasks.metrics import mean_of_known
 from mtlhate.training.callbacks.acceleration import Accelerate
 from mtlhate.training.callbacks.parallel_heads import ParallelHeads
 from mtlhate.training.callbacks.resume import ResumeCheckpoint
 from mtlhate.training.callbacks.selection import SelectBest
-from mtlhate.training.postprocessing import finish
+from mtlhate.training.epochs import planned_epochs
+from mtlhate.training.metrics import summarise
+from mtlhate.training.module import MultiTaskModule
+from mtlhate.training.postprocessing import Outcome, finish
 from mtlhate.training.run_folder import RunFolder
 from mtlhate.training.tracking import log_results, require_key, tracked
-from mtlhate.training.trainer import build_trainer, check_trainer, quiet_lightning
+from mtlhate.training.trainer import build_trainer, check_trainer, named_callbacks, named_loggers, quiet_lightning
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
-def train(config: Source, *overrides: str) -> dict[str, Any] | None:
-    """Train, or resume, and return what `metrics.json` holds. Ranks other than the first return None."""
-    return carry_out(load_config(config, overrides))
+def train(
+    config: Source,
+    *overrides: str,
+    callbacks: Sequence[Callback] = (),
+    logger: Logger | Sequence[Logger] = (),
+    frames: Mapping[str, pd.DataFrame] | None = None,
+) -> dict[str, Any] | None:
+    """Train a detector, or resume its training, and write its run folder.
+
+    Args:
+        config: The path of a YAML file, or a dict with the same keys.
+        *overrides: Settings of the form `key=value`, which win over the config's.
+        callbacks: Lightning callbacks, besides those that the config names.
+        logger: One or more Lightning loggers, besides those that the config names.
+        frames: A DataFrame for each dataset of the config that has no `path`.
+
+    Returns:
+        What `metrics.json` holds. Ranks other than the first return None.
+
+    Example:
+        >>> metrics = mtlhate.train("job.yaml", "seed=1", callbacks=[EarlyStopping("validation/score", mode="max")])
+    """
+    loggers = [logger] if isinstance(logger, Logger) else list(logger or ())
+    return run_training(load_config(config, overrides), callbacks, loggers, frames)
 
 
-def carry_out(config: Config) -> dict[str, Any] | None:
+def run_training(
+    config: Config,
+    callbacks: Sequence[Callback] = (),
+    loggers: Sequence[Logger] = (),
+    frames: Mapping[str, pd.DataFrame] | None = None,
+) -> dict[str, Any] | None:
+    """Do what `train` does, for a config that is loaded."""
     config = copy.deepcopy(config)
     check_trainer(config)
     require_key(config.wandb)
     folder = RunFolder(as_path(config.output))
     if not folder.finished:
         require_writable(folder.record)
-    module, data = build(config)
-    contents = {d.name: {"rows_read": len(d.posts), "checksum": d.checksum()} for d in data.modules}
-    best, parallel = SelectBest(), ParallelHeads(list(config.datasets))
-    checkpoint = ResumeCheckpoint(folder.checkpoint, config.training.checkpoint_minutes)
+    callbacks = [*named_callbacks(config), *callbacks]
+    module, data = _build(config, frames)
+    best, parallel = _own(SelectBest(), callbacks), _own(ParallelHeads(), callbacks)
+    best.restores = False
+    _own(Accelerate(), callbacks)
+    callbacks.append(ResumeCheckpoint(folder.checkpoint, config.training.checkpoint_minutes))
 
     with ExitStack() as stack:
         stack.enter_context(quiet_lightning())
-        trainer = build_trainer(config, [best, checkpoint, Accelerate(data), parallel])
-        writes = trainer.is_global_zero
-        log.disabled = not writes
-        if writes and not folder.finished:
+        trainer = build_trainer(config, callbacks, data.schedule.steps)
+        log.disabled = not trainer.is_global_zero
+        if trainer.is_global_zero and not folder.finished:
             stack.enter_context(folder.locked())
-        folder.check(config, contents)
+        folder.check(config, data)
         if folder.finished:
             log.info("The run in %s is finished; there is nothing to do.", folder.path)
-            return read_json(folder.metrics) if writes else None
+            return read_json(folder.metrics) if trainer.is_global_zero else None
 
         resume = folder.checkpoint if folder.checkpoint.exists() else None
         _require_readable(data, config, may_refuse=not resume)
         _announce(data, resume)
         stack.enter_context(_explained(trainer))
-        logger = stack.enter_context(tracked(config, folder.path, folder.begin(config, contents))) if writes else None
-        trainer.logger = logger
-        trainer.fit(module, data, ckpt_path=resume)
-        if best.validated != trainer.global_step:  # `max_steps` ended it in mid-epoch
-            trainer.validate(module, data, verbose=False)
-        module.load_state_dict(best.weights or module.state_dict())
-        trainer.optimizers = []  # frees their state
+        trainer.loggers = [CSVLogger(folder.path, "logs", flush_logs_every_n_steps=1), *named_loggers(config), *loggers]
+        tracker = None
+        if trainer.is_global_zero:
+            tracker = stack.enter_context(tracked(config, folder.path, folder.begin(config, data)))
+            for logger in trainer.loggers:
+                logger.log_hyperparams(dict(module.hparams))
+            trainer.loggers += [tracker] if tracker else []
 
-        if not (outcome := finish(module, data, config)):
+        _fit(trainer, module, data, best, resume)
+        if not (outcome := finish(module, data, config.wandb.log_errors)):
             return None
-        metrics = {
-            "mean_test_macro_f1": fmean(figures["macro_f1"] for figures in outcome.figures["test"].values()),
-            "best": {"step": best.step, "macro_f1": best.score if best.weights else None},
-            "posts_per_second": parallel.total_posts / parallel.total_seconds if parallel.total_seconds else None,
-            **outcome.figures,
-            "data": {dataset.name: dataset.summary() for dataset in data.modules},
-        }
+        metrics = _run_metrics(outcome, module, data, best) | {"posts_per_second": parallel.posts_per_second}
         remove(folder.model)  # left by a job that was killed just before its end
         outcome.model.save(folder.model)
-        if logger:
-            log_results(logger, config.wandb, metrics, folder.model, outcome.errors)
+        if tracker:
+            log_results(tracker, config.wandb, metrics, folder.model, outcome.errors)
         write_json(folder.metrics, metrics)
     return metrics
 
 
-def _require_readable(data: CombinedData, config: Config, may_refuse: bool) -> None:
-    """An encoder that the user chose only gets a warning."""
-    for dataset in data.modules:
+def _build(config: Config, frames: Mapping[str, pd.DataFrame] | None) -> tuple[MultiTaskModule, MultiTaskDataModule]:
+    """Build the module and its data, and write the settings that depend on them into the config."""
+    # The module splits a large step into passes by itself, so accumulating is the same as a larger batch.
+    whole_steps = replace(config, training=replace(config.training, batch_size=config.posts_per_step))
+    data = MultiTaskDataModule.from_config(whole_steps, frames=frames)
+    module = MultiTaskModule.from_config(whole_steps, data)
+    config.training.learning_rate = module.settings.learning_rate
+    if epochs := planned_epochs(config, data.schedule.steps):
+        config.trainer["max_epochs"] = epochs
+    return module, data
+
+
+def _own(default: Any, callbacks: list[Callback]) -> Any:
+    """Return the user's callback of the same class if there is one, or else add this one."""
+    for callback in callbacks:
+        if isinstance(callback, type(default)):
+            return callback
+    callbacks.insert(0, default)
+    return default
+
+
+def _fit(
+    trainer: Trainer, module: MultiTaskModule, data: MultiTaskDataModule, best: SelectBest, resume: Path | None
+) -> None:
+    trainer.fit(module, data, ckpt_path=resume)
+    if best.validated != trainer.global_step:  # it ended in mid-epoch
+        trainer.validate(module, data, verbose=False)
+    best.restore(module)
+    trainer.optimizers = []  # frees their state
+    module.zero_grad()
+
+
+def _run_metrics(
+    outcome: Outcome, module: MultiTaskModule, data: MultiTaskDataModule, best: SelectBest
+) -> dict[str, Any]:
+    selected = [task for task in module.tasks if task.name in (module.settings.select_on or data.datasets)]
+    macro_f1 = summarise(selected, outcome.metrics["validation"]).get("macro_f1")
+    return {
+        "mean_test_macro_f1": mean_of_known(own.get("macro_f1") for own in outcome.metrics["test"].values()),
+        "best": {"step": best.step, "macro_f1": macro_f1, "score": best.score if best.weights else None},
+        **outcome.metrics,
+        "data": {name: dataset.summary() for name, dataset in data.datasets.items()},
+    }
+
+
+def _require_readable(data: MultiTaskDataModule, config: Config, may_refuse: bool) -> None:
+    """Refuse data in a script that the default encoder cannot read. One that the user chose only gets a warning."""
+    for name, dataset in data.datasets.items():
         sample = dataset.posts["text"].iloc[:: len(dataset.posts) // 200 + 1]
         if sample.map(data.tokenizer.alphabet.cannot_read).mean() > 0.5:
-            problem = f"{dataset.name} is in a script that this encoder cannot read. Set model.encoder={MULTILINGUAL}"
+            problem = f"{name} is in a script that this encoder cannot read. Set model.encoder={MULTILINGUAL}"
             if may_refuse and config.model.encoder == ModelConfig.encoder:
                 raise ConfigError(problem)
             log.warning("%s", problem)
 
 
-def _announce(data: CombinedData, resume: Path | None) -> None:
-    for dataset in data.modules:
+def _announce(data: MultiTaskDataModule, resume: Path | None) -> None:
+    for name, dataset in data.datasets.items():
         summary = dataset.summary()
         sizes = ", ".join(f"{count:,} {side}" for side, count in summary["splits"].items())
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in summary["dropped"].items())
-        log.info("%s: %s; dropped: %s", dataset.name, sizes, dropped or "none")
-        if long := int((dataset.tokens.lengths[dataset.rows(TRAIN)] > data.tokenizer.room).sum()):
-            log.info("%s: %d long posts train on their first %d tokens", dataset.name, long, data.tokenizer.window)
+        log.info("%s: %s; dropped: %s", name, sizes, dropped or "none")
+        if not dataset.task.problematic:
+            log.info("%s: no problematic labels, so it has no say in the verdict", name)
+        if long := int((data.tokens[name].lengths[dataset.rows(TRAIN)] > data.tokenizer.room).sum()):
+            log.info("%s: %d long posts train on their first %d tokens", name, long, data.tokenizer.window)
     log.info(f"Resuming from {resume}" if resume else f"Training, {data.schedule.steps:,} steps an epoch")
 
 

@@ -11,10 +11,12 @@ import yaml
 from filelock import FileLock, Timeout
 
 from mtlhate.config import Config, load_config, sweep_trial
+from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.errors import OutputError, TrainingError
 from mtlhate.files import UNFINISHED, read_json, remove, write_json, write_text
+from mtlhate.training.migrations import early_checksum
 
-FORMAT = 2
+FORMAT = 3
 
 # These say where and how a run is carried out, not what it learns.
 FREE = (
@@ -22,10 +24,13 @@ FREE = (
     *("training.tokens_per_pass", "training.checkpoint_minutes", "training.accelerate"),
     *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy"),
     *("trainer.enable_progress_bar", "trainer.enable_model_summary", "trainer.log_every_n_steps", "trainer.profiler"),
+    *("trainer.logger", "model.trust_code"),
 )
 
 
 class RunFolder:
+    """The files of one run. docs/formats.md describes them."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.record, self.config, self.checkpoint = path / "run.json", path / "config.yaml", path / "last.ckpt"
@@ -33,11 +38,12 @@ class RunFolder:
 
     @property
     def finished(self) -> bool:
+        """Whether the run is done. Its metrics are written last."""
         return self.metrics.exists()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system drops the lock when its holder dies, however it dies."""
+        """Keep other jobs out. The system drops the lock when its holder dies, however it dies."""
         lock = FileLock(self.path / ".lock", blocking=False)
         try:
             lock.acquire()
@@ -50,7 +56,7 @@ class RunFolder:
         finally:
             lock.release()
 
-    def check(self, config: Config, data: Mapping[str, Any]) -> None:
+    def check(self, config: Config, data: MultiTaskDataModule) -> None:
         """Refuse to mix this job with another one's work."""
         found = [path for path in (self.config, self.checkpoint, self.model, self.metrics) if path.exists()]
         if found and not self.record.exists():
@@ -61,25 +67,33 @@ class RunFolder:
         if record["format"] > FORMAT:
             raise TrainingError(f"{self.path} has run format {record['format']}: upgrade mtlhate to open it.")
         changes = _differences(essentials(asdict(load_config(record["config"]))), essentials(asdict(config)), "")
-        if changes := changes or _differences(record["data"], data, "data of "):
+        if changes := changes or _differences(record["data"], _contents(data, record["format"]), "data of "):
             raise TrainingError(
                 f"{self.path} holds a run that differs from this one: {'; '.join(changes)}. "
                 "Undo the change, or choose another 'output'."
             )
 
-    def begin(self, config: Config, data: Mapping[str, Any]) -> str:
+    def begin(self, config: Config, data: MultiTaskDataModule) -> str:
         """Record the job, clear what a killed one left half-written, and return the run's lasting id."""
         resumes = self.checkpoint.exists()
         run_id = read_json(self.record)["id"] if resumes else sweep_trial() or secrets.token_hex(6)
         for path in self.path.glob(f"{UNFINISHED}*"):
             remove(path)
-        write_json(self.record, {"format": FORMAT, "id": run_id, "data": data, "config": asdict(config)})
+        write_json(self.record, {"format": FORMAT, "id": run_id, "data": _contents(data), "config": asdict(config)})
         write_text(self.config, yaml.safe_dump(asdict(config), sort_keys=False, allow_unicode=True))
         return run_id
 
 
+def _contents(data: MultiTaskDataModule, run_format: int = FORMAT) -> dict[str, Any]:
+    """What a run of some format records of each dataset."""
+    return {
+        name: {"rows_read": len(d.posts), "checksum": d.fingerprint() if run_format >= 3 else early_checksum(d)}
+        for name, d in data.datasets.items()
+    }
+
+
 def essentials(settings: Any, key: str = "") -> Any:
-    """A config's dictionary without the free settings."""
+    """Return a config's dictionary without the free settings."""
     if not isinstance(settings, dict):
         return settings
     paths = {name: f"{key}.{name}".lstrip(".") for name in settings}

@@ -1,4 +1,4 @@
-"""Weights & Biases. It gets settings and figures; a post's text only through `wandb.log_errors`."""
+"""Weights & Biases. It gets settings and own; a post's text only through `wandb.log_errors`."""
 
 import os
 from collections.abc import Iterator
@@ -74,17 +74,21 @@ def log_results(
     logger: WandbLogger, settings: WandbConfig, metrics: dict[str, Any], model: Path, errors: pd.DataFrame
 ) -> None:
     run = logger.experiment
-    for name, figures in metrics["test"].items():
-        labels = list(figures["classes"])
+    for name, own in metrics["test"].items():
+        numbers = {f"test/{name}/{key}": value for key, value in own.items() if isinstance(value, float)}
+        run.log(numbers, commit=False)
+        if "confusion" not in own:
+            continue
+        labels = list(own["classes"])
         cells = [
             [actual, predicted, count]
-            for actual, row in zip(labels, figures["confusion"], strict=True)
+            for actual, row in zip(labels, own["confusion"], strict=True)
             for predicted, count in zip(labels, row, strict=True)
         ]
         columns = ["Actual", "Predicted", "nPredictions"]
         table = wandb.Table(columns=list(columns), data=cells)
         chart = wandb.plot_table("wandb/confusion_matrix/v1", table, {c: c for c in columns}, {"title": name})
-        run.log({f"test/{name}/macro_f1": figures["macro_f1"], f"test/{name}/confusion": chart}, commit=False)
+        run.log({f"test/{name}/confusion": chart}, commit=False)
     if settings.log_errors:
         run.log({"validation/worst_errors": wandb.Table(dataframe=errors)}, commit=False)
     run.log({"test/macro_f1": metrics["mean_test_macro_f1"], "validation/best_macro_f1": metrics["best"]["macro_f1"]})

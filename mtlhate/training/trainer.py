@@ -10,17 +10,20 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.callbacks import RichProgressBar
+from pytorch_lightning.callbacks import ModelCheckpoint, ProgressBar, RichProgressBar
+from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import SLURMEnvironment
 
-from mtlhate.config import Config
+from mtlhate.config import Config, components
 from mtlhate.console import console
 from mtlhate.errors import ConfigError, first_line, suggest
+from mtlhate.files import as_path
 from mtlhate.model.fast.hardware import has_bf16
 from mtlhate.training.callbacks.resume import AtomicCheckpointIO
+from mtlhate.training.module import PRECISIONS
 
-RESERVED = {"callbacks", "logger", "plugins", "use_distributed_sampler", "enable_checkpointing", "default_root_dir"}
-RESERVED |= {"gradient_clip_algorithm", "overfit_batches", "barebones", "fast_dev_run"}
+RESERVED = {"plugins", "use_distributed_sampler", "enable_checkpointing", "default_root_dir"}
+RESERVED |= {"gradient_clip_algorithm", "overfit_batches", "barebones", "fast_dev_run", "enable_autolog_hparams"}
 NUMBERS: dict[str, tuple[Any, int]] = {  # that our own code reads: their types and least values
     "accumulate_grad_batches": (int, 1),
     "gradient_clip_val": (int | float, 0),
@@ -29,7 +32,7 @@ NUMBERS: dict[str, tuple[Any, int]] = {  # that our own code reads: their types 
     "max_steps": (int, 1),
     "val_check_interval": (int | float, 0),
 }
-PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
+LOG_EVERY_N_STEPS = 20
 
 
 def check_trainer(config: Config) -> None:
@@ -45,16 +48,36 @@ def check_trainer(config: Config) -> None:
             raise ConfigError(f"'trainer.{key}' cannot be {value!r}.")
 
 
-def build_trainer(config: Config, callbacks: list[Callback]) -> Trainer:
-    # The module accumulates and clips by itself.
-    given = {k: v for k, v in config.trainer.items() if k not in ("accumulate_grad_batches", "gradient_clip_val")}
+def named_callbacks(config: Config) -> list[Callback]:
+    """Create the callbacks that `trainer.callbacks` names."""
+    return _named(config, "callbacks", Callback)
+
+
+def named_loggers(config: Config) -> list[Logger]:
+    """Create the loggers that `trainer.logger` names."""
+    return _named(config, "logger", Logger)
+
+
+def _named(config: Config, key: str, base: Any) -> list[Any]:
+    given, where = config.trainer.get(key) or [], f"trainer.{key}"
+    entries = given if isinstance(given, list) else [given]
+    return [components.build(components.as_component(entry, where), base, f"'{where}'") for entry in entries]
+
+
+def build_trainer(config: Config, callbacks: list[Callback], steps_per_epoch: int) -> Trainer:
+    """Build the Trainer of a run, without loggers: those may start only once the run has its folder to itself."""
+    given = {k: v for k, v in config.trainer.items() if k not in ("accumulate_grad_batches", "callbacks", "logger")}
+    for callback in callbacks:
+        if isinstance(callback, ModelCheckpoint) and callback.dirpath is None:  # or each resume would start a new one
+            callback.dirpath = str(as_path(config.output).resolve() / "checkpoints")
+    has_own_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
     on_gpu = torch.cuda.is_available() and given.get("accelerator") != "cpu"
     options: dict[str, Any] = {
         "precision": "bf16-mixed" if has_bf16(torch.device("cuda" if on_gpu else "cpu")) else "32-true",
-        "enable_progress_bar": console.is_terminal,
+        "enable_progress_bar": console.is_terminal or has_own_bar,
         "enable_model_summary": False,
         "num_sanity_val_steps": 0,
-        "log_every_n_steps": 20,
+        "log_every_n_steps": min(LOG_EVERY_N_STEPS, steps_per_epoch),
     }
     if torch.distributed.is_torchelastic_launched():  # torchrun has said how many there are
         devices = int(os.environ["LOCAL_WORLD_SIZE"])
@@ -62,7 +85,7 @@ def build_trainer(config: Config, callbacks: list[Callback]) -> Trainer:
     options |= given
     if options.get("accelerator", "auto") == "auto":  # Lightning would also pick Apple's MPS
         options["accelerator"] = "cuda" if on_gpu else "cpu"
-    if options["enable_progress_bar"]:
+    if options["enable_progress_bar"] and not has_own_bar:
         callbacks = [*callbacks, RichProgressBar(console_kwargs={"stderr": True})]
     plugins: list[Any] = [AtomicCheckpointIO()]
     if SLURMEnvironment.detect() and not torch.distributed.is_torchelastic_launched():
@@ -73,7 +96,7 @@ def build_trainer(config: Config, callbacks: list[Callback]) -> Trainer:
             callbacks=callbacks,
             plugins=plugins,
             logger=False,
-            enable_checkpointing=False,
+            enable_autolog_hparams=False,
             use_distributed_sampler=False,
             default_root_dir=config.output,
         )

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from mtlhate import ParallelHeads
 from mtlhate.config import DatasetConfig
-from mtlhate.data import catalog
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.schedule import Schedule, passes
+from mtlhate.data.schedule import Sampler, Schedule, passes, share_in_turn
 from mtlhate.errors import DataError
+from tests.support import check
 
 
 class Given(DatasetModule):
@@ -24,7 +25,7 @@ class Given(DatasetModule):
 
 def split(*datasets, seed=0):
     """The rows in use, with the columns that they came with."""
-    catalog.check(datasets, seed=seed)
+    check(datasets, seed=seed)
     tables = [d.table.assign(side=d.posts["split"].to_numpy())[(d.posts["dropped"] == "").to_numpy()] for d in datasets]
     return pd.concat(tables)
 
@@ -97,39 +98,39 @@ def test_three_posts_of_a_class_are_enough_and_two_are_a_clear_error():
 
 
 def eight_corpora(steps):
-    random = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     sizes = [19_700, 12_800, 11_000, 21_000, 1_200, 5_500, 8_600, 10_100]
-    lengths = [
-        np.minimum(random.lognormal(2.9 + index / 10, 0.7, size), 510).astype(int) + 2
+    lengths = {
+        index: np.minimum(rng.lognormal(2.9 + index / 10, 0.7, size), 510).astype(int) + 2
         for index, size in enumerate(sizes)
-    ]
-    return Schedule([np.arange(size) for size in sizes], lengths, steps, seed=0)
+    }
+    rows = {index: np.arange(size) for index, size in enumerate(sizes)}
+    return Schedule(lambda epoch: Sampler()(rows, {}, epoch, np.random.default_rng(epoch)), steps), lengths
 
 
+@pytest.mark.parametrize("share", [share_in_turn, ParallelHeads().share])
 @pytest.mark.parametrize("ranks", [1, 3])
-def test_an_epoch_holds_each_row_once_on_any_number_of_ranks(ranks):
-    schedule = eight_corpora(steps=37)
+def test_an_epoch_holds_each_row_once_on_any_number_of_ranks(ranks, share):
+    schedule, lengths = eight_corpora(steps=37)
     epochs = [
-        [schedule.share(step, rank, ranks) for step in range(first, first + 37) for rank in range(ranks)]
+        [share(schedule[step], lengths, rank, ranks) for step in range(first, first + 37) for rank in range(ranks)]
         for first in (0, 37)
     ]
-    for index, rows in enumerate(schedule.rows):
-        first, second = (np.concatenate([share[index] for share in epoch]) for epoch in epochs)
-        assert np.array_equal(np.sort(first), rows)
-        assert np.array_equal(np.sort(second), rows)
+    for name in lengths:
+        first, second = (np.concatenate([part[name] for part in epoch]) for epoch in epochs)
+        assert np.array_equal(np.sort(first), np.arange(len(lengths[name])))
+        assert np.array_equal(np.sort(second), np.sort(first))
         assert not np.array_equal(first, second)
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 8])
-def test_ranks_get_equal_tokens_at_the_papers_batch_size(ranks):
-    schedule = eight_corpora(steps=42)
+def test_parallel_heads_gives_ranks_equal_tokens_at_the_papers_batch_size(ranks):
+    schedule, lengths = eight_corpora(steps=42)
     for step in range(42):
-        shares = [schedule.share(step, rank, ranks) for rank in range(ranks)]
-        tokens = [
-            sum(lengths[rows].sum() for lengths, rows in zip(schedule.lengths, share, strict=True)) for share in shares
-        ]
+        parts = [ParallelHeads().share(schedule[step], lengths, rank, ranks) for rank in range(ranks)]
+        tokens = [sum(lengths[name][rows].sum() for name, rows in part.items()) for part in parts]
         assert max(tokens) <= 1.05 * min(tokens)
-        datasets = np.concatenate([np.repeat(np.arange(8), [len(rows) for rows in share]) for share in shares])
+        datasets = np.concatenate([np.repeat(list(part), [len(rows) for rows in part.values()]) for part in parts])
         assert (np.diff(datasets) >= 0).all()
 
 

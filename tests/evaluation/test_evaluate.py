@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
 from mtlhate import Detector, train
-from mtlhate.tasks.metrics import classification, scrutiny
+from mtlhate.tasks.metrics import calibration_error, classification_metrics
 from tests.support import CORPORA, DEMO, FORUM, cli, metrics, needs_corpora, write_config
 
 REPORTS = pd.read_json(DEMO / "reports.jsonl", lines=True)
@@ -13,7 +13,7 @@ REPORTS = pd.read_json(DEMO / "reports.jsonl", lines=True)
 @pytest.mark.parametrize("seed", range(10))
 def test_f1_is_scikit_learns(seed):
     truth, predicted = np.random.default_rng(seed).integers(0, 4, (2, 3 + seed))
-    figures = classification(truth, predicted, list("abcde"))
+    figures = classification_metrics(truth, predicted, list("abcde"))
     for average in ("macro", "micro", "weighted"):
         assert figures[f"{average}_f1"] == pytest.approx(f1_score(truth, predicted, average=average))
 
@@ -78,11 +78,11 @@ def test_ranking_calibration_breakdown_and_worst_errors(run, tmp_path):
 
 def test_calibration_error_and_the_bootstrap_interval():
     truth = np.arange(1000) % 10 < 7
-    assert scrutiny(truth, np.full(1000, 0.95))["calibration_error"] == pytest.approx(0.25)
+    assert calibration_error(truth, np.full(1000, 0.95)) == pytest.approx(0.25)
     predicted = truth ^ (np.arange(1000) % 7 == 0)
     draws = np.random.default_rng(1).integers(1000, size=(300, 1000))
     expected = np.quantile([f1_score(truth[rows], predicted[rows], average="macro") for rows in draws], [0.025, 0.975])
-    assert classification(truth, predicted, "ab")["macro_f1_interval"] == pytest.approx(expected, abs=0.006)
+    assert classification_metrics(truth, predicted, "ab")["macro_f1_interval"] == pytest.approx(expected, abs=0.006)
 
 
 @needs_corpora

@@ -12,12 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mtlhate import Detector, MtlhateError
-from mtlhate.data.labels import Task
-from mtlhate.evaluation.calibration import calibrate
 from mtlhate.model.encoder import Encoder
 from mtlhate.model.fast.frozen import precisions
-from mtlhate.model.heads import Heads, head_key
+from mtlhate.model.heads import Heads
 from mtlhate.scoring.quantization import measure_precisions
+from mtlhate.tasks.single_label import SingleLabelTask
+from mtlhate.tasks.verdicts import Calibration
 from tests.support import CHAT, FORUM
 
 POSTS = [*FORUM["post"], *CHAT["message"]]
@@ -42,8 +42,13 @@ def test_each_verdict_flags_what_it_learned(run, verdict):
 
 def test_the_majority_wins_the_vote_and_the_mean_probability_breaks_a_tie():
     def flagged(*heads):
-        tasks = [Task(str(index), ["fine", "rude", "hate"], ["rude", "hate"]) for index in range(len(heads))]
-        logits = {head_key(task): torch.tensor([chances]).log() for task, chances in zip(tasks, heads, strict=True)}
+        tasks = [
+            SingleLabelTask(name=str(index), labels=["fine", "rude", "hate"], problematic=["rude", "hate"])
+            for index in range(len(heads))
+        ]
+        logits = {
+            task.key: torch.tensor([probabilities]).log() for task, probabilities in zip(tasks, heads, strict=True)
+        }
         return bool(Heads(tasks, ["mv"], 1, 1, 1).log_odds(logits, "mv") > 0)
 
     just_fine, surely_fine, just_rude, surely_rude = (
@@ -98,8 +103,8 @@ def test_a_long_post_is_as_problematic_as_its_worst_window(detector):
     assert scores[0] < detector.threshold <= scores[-1]
     scored = detector.predict([HARMLESS * 45, post], heads=True)
     assert scored["problematic_score"][1] == pytest.approx(scores.max(), abs=1e-6)
-    chances = detector.logits(windows)["dataset:forum"].softmax(1)
-    assert scored["forum_p_hate"][1] == pytest.approx(float(chances[:, 0].max()), abs=1e-6)
+    probabilities = detector.logits(windows)["dataset:forum"].softmax(1)
+    assert scored["forum_p_hate"][1] == pytest.approx(float(probabilities[:, 0].max()), abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -169,9 +174,9 @@ def test_calibration_recovers_probabilities_and_finds_the_cut():
     random = np.random.default_rng(0)
     true_odds = random.normal(0, 2, 20_000)
     truth, shown = random.random(20_000) < 1 / (1 + np.exp(-true_odds)), 2 * true_odds + 3
-    tuned = calibrate(shown, truth, np.zeros(20_000), tune=True)
+    tuned = Calibration.fit(shown, truth, np.zeros(20_000), tune=True)
     assert (tuned.slope, tuned.intercept, tuned.threshold) == pytest.approx((0.5, -1.5, 0.5), abs=0.05)
-    untuned = calibrate(shown, truth, np.zeros(20_000), tune=False)
+    untuned = Calibration.fit(shown, truth, np.zeros(20_000), tune=False)
     assert untuned.threshold == pytest.approx(float(untuned.score(torch.tensor(0.0))))
 
 

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from mtlhate import Detector
-from mtlhate.evaluation.calibration import cut_for
 from mtlhate.model.fast.frozen import precisions
 from mtlhate.model.folder import Model
+from mtlhate.training.bounds import cut_for
 from tests.support import CHAT, cli, metrics
 
 POSTS = pd.concat([CHAT.assign(message=CHAT["message"] + ending) for ending in (" Yes.", " No.")], ignore_index=True)

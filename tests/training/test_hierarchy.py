@@ -2,11 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mtlhate import Detector
-from mtlhate.config import DatasetConfig, load_config
-from mtlhate.data import catalog, registry, splits
-from mtlhate.training.assembly import build
-from tests.support import CHAT, FORUM, cli, metrics, write_config
+from mtlhate import Detector, MultiTaskDataModule
+from mtlhate.config import DatasetConfig
+from mtlhate.data import registry, splits
+from tests.support import CHAT, FORUM, check, cli, first_batch, metrics, write_config
 
 LEVELS = pd.DataFrame(
     {
@@ -37,8 +36,9 @@ def tree(tmp_path_factory, encoder):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_post_lies_in_one_split_at_every_level(tmp_path, encoder, seed):
-    _, data = build(load_config(write_config(tmp_path, encoder, datasets=declared(tmp_path), seed=seed)))
-    used = pd.concat([splits.kept(module.posts, "text", "split") for module in data.modules])
+    data = MultiTaskDataModule.from_config(write_config(tmp_path, encoder, datasets=declared(tmp_path), seed=seed))
+    data.setup()
+    used = pd.concat([splits.kept(dataset.posts, "text", "split") for dataset in data.datasets.values()])
     assert len(used) == len(CHAT) + 85 + 40
     assert used.groupby("text")["split"].nunique().max() == 1
 
@@ -50,7 +50,7 @@ def test_a_rare_class_at_the_lowest_level_splits_with_any_seed(tmp_path):
     )
     for seed in range(8):
         datasets = [registry.create(name, DatasetConfig(**entry), tmp_path) for name, entry in levels.items()]
-        assert sum(catalog.check(datasets, seed=seed)["c"]["splits"].values()) == 40
+        assert sum(check(datasets, seed=seed)["c"]["splits"].values()) == 40
 
 
 def test_heads_give_a_consistent_path(tree):
@@ -66,8 +66,8 @@ def test_lower_levels_have_no_say_in_the_verdict(tree, tmp_path, encoder):
     scored = Detector.load(tree).predict(CHAT["message"], heads=True)
     assert scored["mean_score"].corr(scored["a_p_OFF"], "spearman") == pytest.approx(1, abs=1e-4)
     assert metrics(tree)["test"]["b"]["verdicts"] == {}
-    module, _ = build(load_config(write_config(tmp_path, encoder, datasets=declared(tmp_path))))
-    assert module.objective.weights[:, 1].bool().tolist() == [False, False, True, True, False, False]
+    _, batch = first_batch(write_config(tmp_path, encoder, datasets=declared(tmp_path)))
+    assert [name for name, posts in batch.items() if not np.isnan(posts.shared["joint"].values).all()] == ["a"]
 
 
 @pytest.mark.parametrize("level", "abc")

@@ -42,7 +42,7 @@ def test_level_c_and_the_confidence_filter(tmp_path, monkeypatch, spooled):
     dataset.load()
     assert dataset.posts["dropped"][:5].tolist() == ["", *["uncertain label"] * 2, "unreadable confidence", ""]
     assert dataset.posts["text"][:4].tolist() == FORUM["post"][:4].tolist()
-    assert dict(zip(dataset.task.labels, dataset.shares[0], strict=True)) == pytest.approx(
+    assert dict(zip(dataset.task.labels, dataset.targets[0], strict=True)) == pytest.approx(
         {"IND": 0.6, "GRP": 0.2, "OTH": 0.2}
     )
 

@@ -58,7 +58,7 @@ def test_a_resumed_training_continues_its_run(tmp_path, encoder):
     tracked_run(tmp_path, encoder).ok()
     run = tmp_path / "run"
     assert len({record.run.run_id for record in wandb_records(run) if record.HasField("run")}) == 1
-    assert [row["trainer/global_step"] for row in wandb_history(run) if "train/chat/loss" in row] == [8, 16]
+    assert [row["trainer/global_step"] for row in wandb_history(run) if "train/chat/loss" in row] == [7, 15]
 
 
 def test_online_without_a_key_fails_at_once(tmp_path, encoder, monkeypatch):

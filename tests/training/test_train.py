@@ -8,10 +8,8 @@ import torch.nn.functional as F
 import yaml
 
 import mtlhate
-from mtlhate.config import load_config
-from mtlhate.model.heads import head_key
-from mtlhate.training.assembly import build
-from tests.support import DATASETS, FORUM, cli, make_encoder, metrics, weights, write_config
+from mtlhate.data.batches import spans, training_windows
+from tests.support import DATASETS, FORUM, cli, first_batch, make_encoder, metrics, weights, write_config
 
 
 def test_a_run_learns_and_leaves_its_folder(run):
@@ -52,24 +50,28 @@ def test_the_paper_recipe_is_the_paper(tmp_path, encoder):
 
 
 def test_the_paper_loss_is_the_sum_of_each_datasets_mean_over_oversampled_rows(tmp_path, encoder):
-    module, data = build(load_config(write_config(tmp_path, encoder, recipe="paper", training=None)))
-    batch = data.join(next(iter(data.train_dataloader()))[0])
-    logits = module.heads(module.encoder(batch.flat_windows()))
+    module, batch = first_batch(write_config(tmp_path, encoder, recipe="paper", training=None))
+    vectors = module.encoder(training_windows(batch))
     expected = 0
-    for index, task in enumerate(module.heads.tasks):
-        own = batch.tasks == index
-        assert len(set(np.bincount(batch.labels[own]))) == 1
-        expected += F.cross_entropy(logits[head_key(task)][own], torch.from_numpy(batch.labels[own]))
-    torch.testing.assert_close(module.objective(logits, batch.tasks, batch.shares)[0], expected)
+    for task, posts in zip(module.tasks, spans(batch).values(), strict=True):
+        classes = torch.from_numpy(batch[task.name].targets.values).argmax(1)
+        assert len(set(classes.bincount().tolist())) == 1
+        expected += F.cross_entropy(module.heads[task.key](vectors[posts]), classes)
+    torch.testing.assert_close(module.objective(module.heads, vectors, batch)[0], expected)
 
 
 def test_a_dataset_of_weight_zero_teaches_nothing(tmp_path, encoder):
     datasets = DATASETS | {"chat": DATASETS["chat"] | {"weight": 0}}
-    module, data = build(load_config(write_config(tmp_path, encoder, datasets=datasets)))
-    batch = data.join(next(iter(data.train_dataloader()))[0])
-    vectors = module.encoder(batch.flat_windows()).detach().requires_grad_()
-    module.objective(module.heads(vectors), batch.tasks, batch.shares)[0].backward()
-    assert (vectors.grad.abs().sum(1) > 0).tolist() == (batch.tasks == 0).tolist()
+    module, batch = first_batch(write_config(tmp_path, encoder, datasets=datasets))
+    vectors = module.encoder(training_windows(batch)).detach().requires_grad_()
+    module.objective(module.heads, vectors, batch)[0].backward()
+    assert (vectors.grad.abs().sum(1) > 0).tolist() == [True] * len(batch["forum"]) + [False] * len(batch["chat"])
+
+
+def test_dropout_applies_also_where_the_encoders_own_rates_are_zero(tmp_path):
+    still = make_encoder(tmp_path / "still", hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
+    module, _ = first_batch(write_config(tmp_path, still, model={"dropout": 0.1}))
+    assert not torch.equal(module(["a post"])["chat"], module(["a post"])["chat"])
 
 
 @pytest.mark.parametrize("family", ["roberta", "distilbert", "modernbert", "deberta-v2"])
@@ -99,7 +101,7 @@ def test_one_dataset_alone_under_an_awkward_name(tmp_path, encoder, name):
         ("trainer.max_epochs=many", "'trainer.max_epochs' cannot be 'many'"),
         ("trainer.accelerator=abacus", "abacus"),
         ("trainer.precision=bf16-true", "Choose from: 32-true"),
-        ("trainer.callbacks=[]", "cannot be set"),
+        ("trainer.plugins=[]", "cannot be set"),
     ],
 )
 def test_a_mistake_is_one_line_before_any_training(tmp_path, encoder, override, cause):

@@ -91,6 +91,7 @@ class Analysis:
         self.detector = detector
         self.seed = seed
         self.rng = np.random.default_rng(seed)
+        detector.require_verdict()
         task = head_of(detector.model, head)
         self.explained_head = detector.model.heads.lineage(task)[0].name if task else None
 
@@ -193,7 +194,7 @@ class Analysis:
     def compare_datasets(self, data_dir: str | Path | None) -> None:
         """Compare vocabularies: the model's datasets by their own labels, and these posts by the model's."""
         corpora = {THESE_POSTS: self.posts}
-        for task in self.detector.model.heads.roots:
+        for task in self.detector.model.heads.judges:
             try:
                 corpora[task.name] = _read_training_posts(self.detector, task.name, data_dir)
             except MtlhateError as error:
@@ -245,5 +246,5 @@ def _read_training_posts(detector: Detector, name: str, data_dir: str | Path | N
         raise DataError("to read it would run code, or download data, that only the model folder names.")
     dataset = registry.create(name, settings, data_dir)
     dataset.load()
-    posts = dataset.posts[dataset.posts["dropped"] == ""]
-    return posts.assign(flagged=np.array(dataset.task.flags)[posts["label"]])
+    posts = dataset.posts.assign(flagged=dataset.problematic_posts())
+    return posts[posts["dropped"] == ""].dropna(subset="flagged")

@@ -43,6 +43,7 @@ def analyze(
     device: str = "auto",
     encoding: str = "utf-8",
     quoted: bool = True,
+    trust_code: bool = False,
 ) -> Findings:
     """Label a file of posts, and report what the model flags: rates, terms, topics, SHAP values and embeddings.
 
@@ -64,6 +65,7 @@ def analyze(
         device: Where the model runs: auto, cpu, cuda or cuda:N.
         encoding: The file's text encoding.
         quoted: Whether quotation marks in a CSV file enclose cells.
+        trust_code: Whether to run the code of a custom task or head.
 
     Returns:
         The findings that the report shows, as DataFrames.
@@ -77,7 +79,7 @@ def analyze(
     require_vacant(output)
     keywords = load_topics(topics)
     key = None if names else pseudonym_key()
-    detector = Detector.load(model, device=device)
+    detector = Detector.load(model, device=device, trust_code=trust_code)
     table = open_posts(file, {"text": text_column}, encoding, quoted, detector.model.datasets.values())
     posts = read_posts(table, {"author": author_column, "group": group_column, "date": date_column}, date_format)
     encoders = load_encoders(detector, encoder)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from mtlhate.console import log
-from mtlhate.data.labels import listing, yes_or_no
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.extras import lacking
 from mtlhate.research.annotation.agreement import STRATEGIES, agreement_metrics, item_agreement, majority_labels
@@ -16,6 +15,7 @@ from mtlhate.research.annotation.outputs import output_paths
 from mtlhate.research.annotation.scheme import load_scheme
 from mtlhate.research.annotation.votes import NO_LABEL, Files, Votes, as_paths, label_indices, read_votes
 from mtlhate.tables import Table, read_columns, write_frame
+from mtlhate.tasks.labels import listing, yes_or_no
 
 AGREEMENT_HEADINGS = {
     "items": "items",

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from mtlhate.data import labels
 from mtlhate.errors import DataError
 from mtlhate.tables.delimited import without_guard
 from mtlhate.tables.posts import AUTHOR_COLUMNS, open_posts
+from mtlhate.tasks import labels
 
 
 def read_items(

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from mtlhate.config.loading import load_section
-from mtlhate.data import labels
 from mtlhate.errors import ConfigError
+from mtlhate.tasks import labels
 
 DEFINITIONS = {
     "neutral": "Neither abuse nor hate.",

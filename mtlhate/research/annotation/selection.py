@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from mtlhate.console import log
-from mtlhate.data import labels
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.files import as_path
 from mtlhate.research.annotation.items import normalize_ids, require_unique
 from mtlhate.tables import Table, check_output, write_table
 from mtlhate.tables.posts import AUTHOR_COLUMNS, extended, open_posts
+from mtlhate.tasks import labels
 
 
 def select(
@@ -27,6 +27,7 @@ def select(
     device: str = "auto",
     encoding: str = "utf-8",
     quoted: bool = True,
+    trust_code: bool = False,
 ) -> dict[str, Any]:
     """Choose posts to label: every flagged one, and for each author as many harmless ones.
 
@@ -41,6 +42,7 @@ def select(
         device: Where the model runs: auto, cpu, cuda or cuda:N.
         encoding: The file's text encoding.
         quoted: Whether quotation marks in a CSV file enclose cells.
+        trust_code: Whether to run the code of the model's custom task or head.
 
     Returns:
         The numbers of posts that were read, empty, flagged and selected, and of those that could not be selected.
@@ -54,7 +56,8 @@ def select(
     if model:
         from mtlhate.scoring.detector import Detector
 
-        detector = Detector.load(model, device=device)
+        detector = Detector.load(model, device=device, trust_code=trust_code)
+        detector.require_verdict()
     trained = detector.model.datasets.values() if detector else ()
     table = open_posts(file, {"text": text_column}, encoding, quoted, trained)
     output = as_path(output)

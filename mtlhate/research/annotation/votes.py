@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from mtlhate.console import log
-from mtlhate.data import labels
 from mtlhate.errors import DataError
 from mtlhate.research.annotation.items import normalize_ids
 from mtlhate.research.annotation.scheme import Scheme
 from mtlhate.research.annotation.vote_files import read_vote_file
+from mtlhate.tasks import labels
 
 Files = str | Path | Sequence[str | Path]
 NO_LABEL = -1

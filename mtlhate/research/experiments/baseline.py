@@ -10,43 +10,41 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from mtlhate.config import Config
-from mtlhate.data import registry
-from mtlhate.data.cleaning import CLEANINGS, Cleaner
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.joint_splits import split_together
+from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.data.splits import TEST, TRAIN
 from mtlhate.evaluation.labelled import load_unseen
-from mtlhate.tasks.metrics import binary, classification
+from mtlhate.tasks.metrics import binary_metrics, classification_metrics
+from mtlhate.tasks.single_label import SingleLabelTask
 
 
 def tfidf(config: Config, left_out: Sequence[str]) -> dict[str, Any]:
-    """Figures by dataset: a pooled binary model on those `left_out`, or else each one's own on its test rows."""
-    clean = Cleaner(CLEANINGS[config.model.cleaning])
-    datasets, excluded = (registry.load_all(part, config.data_dir) for part in (config.datasets, config.exclude))
-    for dataset in [*datasets, *excluded]:
-        dataset.sift(clean)
-    split_together(datasets, config.seed, excluded)
+    """Return metrics by dataset: of a pooled binary model on those `left_out`, or else of each one's own model.
 
-    def table(dataset: DatasetModule, rows: np.ndarray) -> pd.DataFrame:
-        posts = dataset.posts.iloc[rows]
-        return posts.assign(text=posts["text"].map(clean), problematic=np.array(dataset.task.flags)[posts["label"]])
+    The baseline always trains on all training posts, also where `training.most_posts` shortens the run beside it.
+    """
+    data = MultiTaskDataModule.from_config(config, "training.most_posts=null")
+    data.split()
 
-    if not left_out:
-        figures = {}
-        for dataset in datasets:
-            train, test = (table(dataset, dataset.rows(split)) for split in (TRAIN, TEST))
+    def table(dataset: DatasetModule, split: int) -> pd.DataFrame:
+        posts = dataset.posts.assign(problematic=dataset.problematic_posts()).iloc[dataset.rows(split)]
+        return posts.assign(text=posts["text"].map(data.tokenizer.clean))
+
+    metrics = {}
+    if left_out:
+        train = pd.concat([table(dataset, TRAIN) for dataset in data.datasets.values()]).dropna(subset="problematic")
+        model = _fit(train["text"], train["problematic"].astype(bool))
+        for name in left_out:
+            load_unseen(data.excluded[name], data.tokenizer.clean)
+            test = table(data.excluded[name], TEST).dropna(subset="problematic")
+            metrics[name] = binary_metrics(test["problematic"].to_numpy(bool), model.predict(test["text"]), 0.5)
+        return metrics
+    for name, dataset in data.datasets.items():
+        if isinstance(dataset.task, SingleLabelTask):
+            train, test = table(dataset, TRAIN), table(dataset, TEST)
             predicted = _fit(train["text"], train["label"]).predict(test["text"])
-            figures[dataset.name] = classification(test["label"].to_numpy(), predicted, dataset.task.labels)
-        return figures
-    train = pd.concat([table(dataset, dataset.rows(TRAIN)) for dataset in datasets])
-    model = _fit(train["text"], train["problematic"])
-    for dataset in excluded:
-        load_unseen(dataset, clean)
-    whole = {dataset.name: table(dataset, dataset.rows(TEST)) for dataset in excluded}
-    return {
-        name: binary(whole[name]["problematic"].to_numpy(), model.predict(whole[name]["text"]), 0.5)
-        for name in left_out
-    }
+            metrics[name] = classification_metrics(test["label"].to_numpy(), predicted, dataset.task.labels)
+    return metrics
 
 
 def _fit(texts: pd.Series, labels: pd.Series) -> Any:

@@ -9,14 +9,14 @@ import torch
 from mtlhate.config import Config
 from mtlhate.model.fast.hardware import has_bf16, pick_device
 from mtlhate.model.pretrained import load_pretrained
-from mtlhate.training.assembly import planned_epochs
+from mtlhate.training.epochs import planned_epochs
 
 CHARACTERS_PER_TOKEN = 4
 EFFICIENCY = 0.4  # a run's share of the device's speed at matrix products, evaluation included
 
 
 def training_posts(config: Config, rows: Mapping[str, int]) -> int:
-    """Over all epochs, not counting oversampled repeats."""
+    """Estimate the posts that a run trains on over all epochs, not counting oversampled repeats."""
     sizes = [min(int(0.8 * rows[name]), config.training.most_posts or rows[name]) for name in config.datasets]
     steps = math.ceil((max if config.training.batch_of == "largest" else sum)(sizes) / config.posts_per_step)
     epochs = planned_epochs(config, steps) or math.inf
@@ -26,6 +26,7 @@ def training_posts(config: Config, rows: Mapping[str, int]) -> int:
 
 
 def seconds_per_post(config: Config, characters: float) -> float:
+    """Estimate the time to train on a post of this length, from the device's speed at a matrix product."""
     encoder, _ = load_pretrained(config.model)
     weights = sum(weight.numel() for name, weight in encoder.named_parameters() if "embeddings" not in name)
     device = pick_device(config.device)

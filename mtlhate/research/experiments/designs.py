@@ -12,9 +12,9 @@ from scipy import stats
 
 from mtlhate.research.experiments import published
 from mtlhate.research.experiments.runs import Run, Study
-from mtlhate.tasks.metrics import binary
+from mtlhate.tasks.metrics import binary_metrics
 
-Rows = list[tuple[str, str, dict[str, Any]]]  # a model's name, a target dataset, and the figures there
+Rows = list[tuple[str, str, dict[str, Any]]]  # a model's name, a target dataset, and the metrics there
 Entry = tuple[Run, Callable[[dict[str, Any]], Rows]]
 Tables = dict[str, pd.DataFrame]
 TFIDF, SINGLE, MULTI = "TF-IDF", "single", "multi-task"
@@ -31,14 +31,14 @@ class Design:
 def _left_out(study: Study, seed: int, target: str) -> Iterator[Entry]:
     def rows(results: dict[str, Any]) -> Rows:
         verdicts = results["unseen"][target]["verdicts"] | {TFIDF: results["tfidf"][target]}
-        return [(name, target, figures) for name, figures in verdicts.items()]
+        return [(name, target, metrics) for name, metrics in verdicts.items()]
 
     yield study.run(seed, study.others(target), left_out=[target], with_tfidf=True), rows
 
 
 def _transfer(study: Study, seed: int, source: str) -> Iterator[Entry]:
     def rows(results: dict[str, Any]) -> Rows:
-        return [(f"from {source}", target, figures["verdict"]) for target, figures in results["unseen"].items()]
+        return [(f"from {source}", target, metrics["verdict"]) for target, metrics in results["unseen"].items()]
 
     yield study.run(seed, [source], unseen=[name for name in study.targets if name != source]), rows
     if study.config.experiment.beside_left_out:
@@ -113,7 +113,7 @@ def _related(scores: pd.DataFrame, works: pd.DataFrame) -> Tables:
 def _as_binary(row: pd.Series, harmless: str, measure: str) -> float:
     matrix, flags = np.array(row["confusion"]), np.array(row["labels"]) != harmless
     truth, called = (np.repeat(flags[cells.ravel()], matrix.ravel()) for cells in np.indices(matrix.shape))
-    return binary(truth, called, 0.5)[measure]
+    return binary_metrics(truth, called, 0.5)[measure]
 
 
 def _left_out_tables(scores: pd.DataFrame) -> Tables:

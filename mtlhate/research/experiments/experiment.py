@@ -1,7 +1,6 @@
 """An experiment: its plan, the work shared among whoever runs it, and its results."""
 
 import gc
-import hashlib
 import json
 import os
 import subprocess
@@ -17,16 +16,20 @@ from mtlhate.config import ExperimentConfig, load_experiment
 from mtlhate.console import log
 from mtlhate.data import registry
 from mtlhate.data.dataset import DatasetModule
+from mtlhate.data.preparation import read_all
 from mtlhate.errors import ConfigError, Interrupted, MtlhateError, OutputError, TrainingError
 from mtlhate.files import as_path, remove, require_writable, write_text
 from mtlhate.research.experiments import cost
 from mtlhate.research.experiments.designs import DESIGNS, Design, Tables
 from mtlhate.research.experiments.runs import Run, Study, ZeroShotRun
+from mtlhate.tasks.single_label import SingleLabelTask
 from mtlhate.training.trainer import check_trainer
 
 
 @dataclass
 class Results:
+    """The scores and tables of a finished experiment, and the runs that failed."""
+
     design: Design
     config: ExperimentConfig
     scores: pd.DataFrame  # a row for each model, target and seed
@@ -35,13 +38,16 @@ class Results:
 
 
 class Experiment:
+    """The runs that a protocol needs for a config. Creating it reads the datasets, but trains nothing."""
+
     def __init__(self, config: ExperimentConfig) -> None:
         check_trainer(config)
         self.config, self.design = config, DESIGNS[config.experiment.protocol]
-        datasets = registry.load_all(config.datasets | config.exclude, config.data_dir)
+        datasets = registry.create_all(config.datasets | config.exclude, config.data_dir)
+        read_all(datasets)
         self.rows = {dataset.name: len(dataset.posts) for dataset in datasets}
         self.characters = sum(d.posts["text"].str.len().sum() for d in datasets) / sum(self.rows.values())
-        study = Study(config, {dataset.name: _version(dataset) for dataset in datasets})
+        study = Study(config, {dataset.name: dataset.fingerprint() for dataset in datasets})
         seeds = dict.fromkeys(config.experiment.seeds)
         self.entries = [
             entry for seed in seeds for target in study.targets for entry in self.design.entries(study, seed, target)
@@ -50,7 +56,7 @@ class Experiment:
         self.runs = list({run.folder: run for run, _ in self.entries}.values())
 
     def plan(self) -> tuple[str, pd.DataFrame]:
-        """A summary, and a row for each run."""
+        """Return a summary, and a row for each run."""
         trainings = [run for run in self.runs if not isinstance(run, ZeroShotRun)]
         plan = pd.DataFrame(
             {
@@ -65,10 +71,10 @@ class Experiment:
         minutes = sum(posts * paces[config.model.encoder] for config, posts in due) / 60
         summary = f"{len(plan)} runs, {len(due)} to train: roughly {minutes:,.0f} device minutes"
         others = len(self.runs) - len(trainings)
-        return summary + f", besides {others} zero-shot tests" * bool(others), plan
+        return f"{summary}, besides {others} zero-shot tests" if others else summary, plan
 
     def run(self) -> Results | None:
-        """Use every GPU. None if another job is still at some run: the last job to finish gets the results."""
+        """Make the runs on every GPU. Returns None while another job is at some run: the last job gets the results."""
         require_writable(as_path(self.config.output) / "report.html")
         helpers = [
             subprocess.Popen(
@@ -90,7 +96,7 @@ class Experiment:
         return self._results()
 
     def work(self, runs: list[Run]) -> list[Run]:
-        """Carry out each run that no other process has claimed, and return the others. A failure stops only its run."""
+        """Make each run that no other process has claimed, and return the others. A failure stops only its run."""
         elsewhere = []
         for run in runs:
             if run.results():
@@ -118,15 +124,15 @@ class Experiment:
                 error = run.folder / "error.txt"
                 failures[run.folder.name] = error.read_text(encoding="utf-8") if error.exists() else "unfinished"
             else:
-                for model, target, figures in read(results):
-                    kept = {key: figures[key] for key in ("posts", "macro_f1", "micro_f1", "weighted_f1", "confusion")}
+                for model, target, metrics in read(results):
+                    kept = {key: metrics[key] for key in ("posts", "macro_f1", "micro_f1", "weighted_f1", "confusion")}
                     rows.append(
                         {
                             "model": model,
                             "target": target,
                             "seed": run.config.seed,
                             **kept,
-                            "labels": list(figures["classes"]),
+                            "labels": list(metrics["classes"]),
                         }
                     )
         if not rows:
@@ -143,6 +149,12 @@ def _require_fit(config: ExperimentConfig, datasets: list[DatasetModule]) -> Non
     for dataset in datasets:
         if dataset.parent and not models:
             raise ConfigError(f"'{dataset.name}' refines another dataset, so it fits only the protocol 'compare'.")
+        is_target = not models and dataset.name in (config.experiment.targets or config.datasets)
+        if is_target and not (isinstance(dataset.task, SingleLabelTask) and dataset.task.problematic):
+            raise ConfigError(
+                f"The paper's tables need single-label targets with problematic labels, and '{dataset.name}' is not "
+                "one. It can still train beside them: list the other datasets in 'experiment.targets'."
+            )
         if dataset.name in tested and not (dataset.official_test and (dataset.parent or len(dataset.task.labels) == 2)):
             raise ConfigError(
                 f"'compare' cannot test on '{dataset.name}': only OffensEval's official test sets give every kind of "
@@ -153,18 +165,13 @@ def _require_fit(config: ExperimentConfig, datasets: list[DatasetModule]) -> Non
 def _attempt(run: Run) -> None:
     remove(run.folder / "error.txt")
     try:
-        run.carry_out()
+        run.execute()
     except Interrupted:
         raise
     except Exception as error:  # whatever it is, the other runs go on
         cause = str(error) if isinstance(error, MtlhateError) else f"{type(error).__name__}: {error}"
         log.warning("The run %s failed: %s", run.folder.name, cause)
         write_text(run.folder / "error.txt", cause)
-
-
-def _version(dataset: DatasetModule) -> str:
-    hashes = pd.util.hash_pandas_object(dataset.posts).to_numpy()
-    return hashlib.sha256(hashes.tobytes() + repr(dataset.task).encode()).hexdigest()[:10]
 
 
 if __name__ == "__main__":  # a helper on another GPU

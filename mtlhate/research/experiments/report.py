@@ -19,7 +19,18 @@ PLOTS = {"transfer": plots.violins, "scaling": plots.curves}
 
 
 def run_experiment(config: Source, *overrides: str) -> Results | None:
-    """Run or resume an experiment, and write its report. None if another job has the last runs, and will write it."""
+    """Run or resume an experiment, and write its report.
+
+    Args:
+        config: The path of a YAML file, or a dict with the same keys.
+        *overrides: Settings of the form `key=value`, which win over the config's.
+
+    Returns:
+        The scores and tables, or None if another job has the last runs and will write the report.
+
+    Example:
+        >>> run_experiment("experiments/leave-one-out.yaml", "experiment.seeds=[0,1,2]").tables
+    """
     if results := Experiment(load_experiment(config, overrides)).run():
         write_report(results)
     return results

@@ -22,10 +22,13 @@ from mtlhate.training.run_folder import RunFolder, essentials
 # Stored runs are found by a digest of their settings. These count in it only where they are set, so that run folders
 # from before they existed keep their names.
 OPTIONAL = {"most_posts", "parent", "parent_labels", "most_deviation", "least_confidence"}
+OPTIONAL |= {"task", "votes", "auxiliary", "head", "loss", "init", "weighting", "sampler"}
 
 
 @dataclass
 class Run:
+    """One training of an experiment, with the datasets that its model is then tested on."""
+
     config: Config
     versions: Mapping[str, str]
     unseen: dict[str, DatasetConfig] = field(default_factory=dict)  # to score with the finished model
@@ -36,11 +39,11 @@ class Run:
         return Path(self.config.output)
 
     def results(self) -> dict[str, Any] | None:
-        """The training's metrics, with `unseen` and `tfidf` added; None until all are there."""
+        """Return the training's metrics, with `unseen` and `tfidf` added, or None until all are there."""
         files = [
             self.folder / "metrics.json",
             *map(self._unseen_file, self.unseen),
-            *[self._tfidf_file] * self.with_tfidf,
+            *([self._tfidf_file] if self.with_tfidf else []),
         ]
         if not all(file.exists() for file in files):
             return None
@@ -50,13 +53,13 @@ class Run:
             "tfidf": read_json(self._tfidf_file) if self.with_tfidf else None,
         }
 
-    def carry_out(self) -> None:
-        """Each part is skipped if it is done."""
+    def execute(self) -> None:
+        """Train, test and fit the baseline, skipping each part that is done."""
         if not (stored := RunFolder(self.folder)).finished:
-            training.carry_out(self.config)
+            training.run_training(self.config)
             remove(stored.checkpoint)  # several times the model's size, in each of many runs
         if missing := [name for name in self.unseen if not self._unseen_file(name).exists()]:
-            detector = Detector.load(self.folder, device=self.config.device)
+            detector = Detector.load(self.folder, device=self.config.device, trust_code=True)  # the config named it
             for name in missing:
                 dataset = registry.create(name, self.unseen[name], self.config.data_dir)
                 write_json(self._unseen_file(name), evaluate_dataset(detector, dataset))
@@ -82,7 +85,7 @@ class ZeroShotRun(Run):
     def results(self) -> dict[str, Any] | None:
         return read_json(self._file) if self._file.exists() else None
 
-    def carry_out(self) -> None:
+    def execute(self) -> None:
         ((name, settings),) = self.config.datasets.items()
         dataset = registry.create(name, settings, self.config.data_dir)
         write_json(
@@ -103,9 +106,11 @@ class Study:
 
     @property
     def targets(self) -> list[str]:
+        """The datasets that the experiment reports on."""
         return list(dict.fromkeys(self.config.experiment.targets or self.config.datasets))
 
     def others(self, target: str) -> list[str]:
+        """Return the names of all datasets but the target."""
         return sorted(name for name in self.config.datasets if name != target)
 
     def run(
@@ -119,7 +124,7 @@ class Study:
         with_tfidf: bool = False,
         overrides: Sequence[str] = (),
     ) -> Run:
-        """A run on some of the datasets. `left_out` and `unseen` are scored; a `target` chooses the checkpoint."""
+        """Plan a run on some of the datasets. `left_out` and `unseen` are scored; a `target` chooses the checkpoint."""
         base = load_experiment(asdict(self.config), overrides) if overrides else self.config
         datasets = {name: base.datasets[name] for name in sorted(trained)}
         chooses = target and len(datasets) > 1 and base.experiment.select_on_target
@@ -142,6 +147,7 @@ class Study:
         return Run(config, self.versions, {name: base.datasets[name] for name in [*left_out, *unseen]}, with_tfidf)
 
     def zero_shot(self, entry: ComparedModel, target: str) -> ZeroShotRun:
+        """Plan the test of a model that is not trained."""
         base = self.config
         identity = [entry.model, entry.precision, self.versions[target], *map(asdict, LEVELS.values())]
         config = Config(
@@ -162,4 +168,8 @@ class Study:
 def _as_named(settings: Any) -> Any:
     if not isinstance(settings, dict):
         return settings
-    return {key: _as_named(value) for key, value in settings.items() if value is not None or key not in OPTIONAL}
+    return {key: _as_named(value) for key, value in settings.items() if not _is_unset(key, value)}
+
+
+def _is_unset(key: str, value: Any) -> bool:
+    return key in OPTIONAL and (value is None or value is False)

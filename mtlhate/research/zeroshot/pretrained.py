@@ -8,10 +8,10 @@ from torch import nn
 
 from mtlhate.errors import ConfigError, ModelError
 from mtlhate.files import as_path
+from mtlhate.hub import load_config_and_tokenizer, load_weights
 from mtlhate.model.fast.blocks import Dense
 from mtlhate.model.fast.hardware import has_bf16, has_onednn, keep_freed_memory, pick_device
 from mtlhate.model.fast.products import float_product
-from mtlhate.model.pretrained import load_config_and_tokenizer, load_weights
 
 PRESETS = {
     "falcon": "tiiuae/falcon-7b-instruct",

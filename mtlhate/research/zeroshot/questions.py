@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mtlhate.config.loading import load_section
-from mtlhate.data import labels
 from mtlhate.errors import ConfigError
+from mtlhate.tasks import labels
 
 
 @dataclass

@@ -8,16 +8,18 @@ import numpy as np
 import pandas as pd
 
 from mtlhate.config import DatasetConfig
-from mtlhate.data import labels, registry
+from mtlhate.data import registry
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, DataError
-from mtlhate.evaluation.labelled import labelled_dataset, load_unseen, problematic_flags, remaining
+from mtlhate.evaluation.labelled import labelled_dataset, load_unseen, remaining, settle_problematic
 from mtlhate.files import as_path
 from mtlhate.research.zeroshot.classifier import CLEAN, ZeroShot
 from mtlhate.research.zeroshot.questions import choose_question
 from mtlhate.tables import check_output, write_table
 from mtlhate.tables.posts import extended, open_posts
-from mtlhate.tasks.metrics import binary, classification
+from mtlhate.tasks import labels
+from mtlhate.tasks.metrics import binary_metrics, classification_metrics
+from mtlhate.tasks.single_label import SingleLabelTask
 
 
 def zero_shot(
@@ -95,12 +97,14 @@ def judge(
     names = list(question.labels)
     is_problematic = np.array([label in question.problematic for label in names])
     label_indices = np.array(labels.places(module.task.labels, names))
-    shares_labels = -1 not in label_indices and not module.settings.problematic
+    has_classes = isinstance(module.task, SingleLabelTask)
+    shares_labels = has_classes and -1 not in label_indices and not module.settings.problematic
     if shares_labels:
         targets = label_indices[posts["label"]]
-    elif is_problematic.any() and not module.parent:
-        flags = problematic_flags(module, zip(names, is_problematic.tolist(), strict=True))
-        targets = np.array(flags)[posts["label"]]
+    elif is_problematic.any() and (module.task.problematic or (has_classes and not module.is_auxiliary)):
+        settle_problematic(module, zip(names, is_problematic.tolist(), strict=True))
+        posts = posts.assign(problematic=module.problematic_posts()).dropna(subset="problematic")
+        targets = posts["problematic"].to_numpy(bool)
     else:
         raise DataError(
             f"The prompt's labels ({labels.listing(names)}) are not those of '{module.name}' "
@@ -112,9 +116,9 @@ def judge(
     first_harmless = names[is_problematic.argmin()]  # for a post of which the tokenizer keeps nothing
     predicted = pd.Index(names).get_indexer(predictions["zeroshot_label"].fillna(first_harmless))
     if shares_labels:
-        metrics = classification(targets, predicted, names)
+        metrics = classification_metrics(targets, predicted, names)
     else:
-        metrics = binary(targets, is_problematic[predicted], 0.5)
+        metrics = binary_metrics(targets, is_problematic[predicted], 0.5)
     summary = _summary(model, classifier, predictions)
     return summary | {"dataset": module.name, **metrics, "left_out": module.summary()["dropped"]}
 

@@ -3,29 +3,29 @@
 import math
 from typing import Any
 
-from pytorch_lightning import Callback, Trainer
+from pytorch_lightning import Callback
 
-from mtlhate.data.multitask import CombinedData
 from mtlhate.data.splits import TRAIN
-from mtlhate.model.fast.acceleration import accelerate, tokens_per_pass
+from mtlhate.model.fast.acceleration import accelerate
 
 
 class Accelerate(Callback):
-    """Checks the encoder's fast paths, sizes its passes, and on a GPU compiles it or replays it as CUDA graphs."""
+    """On a GPU in bf16, compiles the encoder or replays its pass as CUDA graphs, where the job is long enough.
 
-    def __init__(self, data: CombinedData) -> None:
-        self.data = data
+    The fast pass is first compared with the plain one, and is given up if it differs. `training.accelerate` steers it.
 
-    def on_fit_start(self, trainer: Trainer, module: Any) -> None:
-        module.encoder.check()
-        module.tokens_per_pass = module.settings.tokens_per_pass or tokens_per_pass(module.encoder)
+    Example:
+        >>> Trainer(precision="bf16-mixed", callbacks=[Accelerate()]).fit(module, data)
+    """
 
-    def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        if module.settings.accelerate == "never" or module.precision != "bf16" or not module.encoder.gpu_attention:
+    def on_train_start(self, trainer: Any, module: Any) -> None:
+        if module.settings.accelerate == "never" or module.number_format != "bf16" or not module.encoder.gpu_attention:
             return
-        schedule, ranks = self.data.schedule, trainer.world_size
-        step = self.data.sample(TRAIN, math.ceil(sum(map(len, schedule.rows)) / schedule.steps / ranks))
+        data = trainer.datamodule
+        step = data.sample(TRAIN, math.ceil(data.posts_per_step / trainer.world_size))
         steps = trainer.estimated_stepping_batches - trainer.global_step
         if module.settings.accelerate == "always":
             steps = math.inf
-        module.encode = accelerate(module.encoder, step, steps, module.tokens_per_pass, ranks)
+        # A graph's replay overwrites the gradients of the one before, so it can serve only one batch for each update.
+        batches_per_update = trainer.world_size * trainer.accumulate_grad_batches
+        module.encode = accelerate(module.encoder, step, steps, module.tokens_per_pass, batches_per_update)

@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from mtlhate.errors import Interrupted, TrainingError
@@ -19,6 +20,12 @@ STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
+    """A Trainer plug-in that writes a checkpoint whole or not at all, and loads one without running any pickled code.
+
+    Example:
+        >>> trainer = Trainer(plugins=[AtomicCheckpointIO()])
+    """
+
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         with atomic(Path(path)) as draft, draft.open("wb") as file:
             try:
@@ -33,14 +40,33 @@ class AtomicCheckpointIO(TorchCheckpointIO):
             raise TrainingError(f"The checkpoint {path} is damaged. Delete it to train from the start.") from error
 
 
-class ResumeCheckpoint(Callback):
-    """A signal only sets a flag. The ranks compare flags between steps, so that they save and stop together."""
+class ResumeCheckpoint(Checkpoint):
+    """Writes one checkpoint to resume from: on a timer, at each epoch's end, and on SIGTERM, SIGUSR1 or Ctrl-C.
 
-    def __init__(self, path: Path, minutes: float) -> None:
+    A signal only sets a flag. The ranks compare their flags between steps, so that they save together and then raise
+    `Interrupted`.
+
+    Args:
+        path: The file to write.
+        minutes: The time between checkpoints.
+
+    Example:
+        >>> trainer = Trainer(callbacks=[ResumeCheckpoint("last.ckpt")], plugins=[AtomicCheckpointIO()])
+        >>> trainer.fit(module, data, ckpt_path="last.ckpt" if Path("last.ckpt").exists() else None)
+    """
+
+    def __init__(self, path: str | Path, minutes: float = 10.0) -> None:
         self.path, self.interval = path, minutes * 60
-        self.received = 0
+        self.received, self.stopped_early = 0, False
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"stopped_early": self.stopped_early}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.stopped_early = state["stopped_early"]
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        trainer.should_stop = self.stopped_early  # Lightning forgets that a callback has ended the run
         self.saved_at = time.monotonic()
         self.hosts = dist.new_group(backend="gloo") if trainer.world_size > 1 else None  # never waits for a GPU
         self._listen()
@@ -63,7 +89,7 @@ class ResumeCheckpoint(Callback):
         self._save_if_due(trainer, module, always=True)
 
     def _listen(self) -> None:
-        """Replaces Lightning's handlers, which it installs just before, and takes away after the fit."""
+        """Replace Lightning's handlers, which it installs just before, and takes away after the fit."""
         if threading.current_thread() is threading.main_thread():
             for number in STOP_SIGNALS:
                 signal.signal(number, self._receive)
@@ -80,6 +106,7 @@ class ResumeCheckpoint(Callback):
         received, due = flags.tolist()
         if always or due or received:
             require_finite(module)
+            self.stopped_early = trainer.should_stop
             trainer.save_checkpoint(self.path, weights_only=False)
             self.saved_at = time.monotonic()
         if received:

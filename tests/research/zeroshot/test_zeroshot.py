@@ -126,7 +126,7 @@ def test_a_model_with_only_a_sentencepiece_vocabulary_as_t0_has(tmp_path):
 
 
 def test_a_withdrawn_preset_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr("mtlhate.model.pretrained._hub_answers", lambda: False)
+    monkeypatch.setattr("mtlhate.hub._hub_answers", lambda: False)
     (tmp_path / "posts.csv").write_text("text,label\nfine,0\nrude,1\n")
     assert "withdrawn" in cli("zeroshot", "mpt", tmp_path / "posts.csv").error()
 

@@ -1,9 +1,8 @@
-"""A dataset's classes, and the way from labels as written to them."""
+"""Labels as people write them: their spellings, and the numbers and the yes or no that they stand for."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -17,33 +16,18 @@ YES_OR_NO = dict.fromkeys(["1", "true", "yes", "problematic"], True)
 YES_OR_NO |= dict.fromkeys(["0", "false", "no", "harmless"], False)
 
 
-@dataclass(frozen=True)
-class Task:
-    """What one head predicts. With a `parent` it refines some of that task's labels, and has no say in verdicts."""
-
-    name: str
-    labels: list[str]
-    problematic: list[str]
-    parent: str | None = field(default=None, repr=False)  # the repr goes into the names of experiments' runs
-    parent_labels: list[str] = field(default_factory=list, repr=False)
-
-    @property
-    def flags(self) -> list[bool]:
-        return [label in self.problematic for label in self.labels]
-
-
 def fold(label: str) -> str:
-    """Labels are the same whatever their letter case, Unicode form and stray spaces, and 1.0 is 1."""
+    """Return the form in which labels are compared: without letter case, Unicode form or stray spaces, and 1.0 as 1."""
     return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(unicodedata.normalize("NFKC", label).split()).casefold())
 
 
 def listed(given: Any) -> list[str]:
-    """Names from Python, where one may stand alone, and a label may be a number."""
+    """Return names as a list of text. From Python one may stand alone, and a label may be a number."""
     return [str(given)] if isinstance(given, str | int) else list(map(str, () if given is None else given))
 
 
 def tidy(labels: pd.Series, name: str, spellings: Iterable[str] = ()) -> pd.Series:
-    """One spelling for each label: the given one, else the commonest."""
+    """Give each label one spelling: the one in `spellings`, or else its commonest."""
     found = labels.value_counts().index
     if len(found) > MAX_CLASSES:
         raise DataError(f"Dataset '{name}' has {len(found):,} different labels. Is 'label' the right column?")
@@ -60,6 +44,7 @@ def rename(labels: pd.Series, mapping: Mapping[str, str | None]) -> pd.Series:
 
 
 def require(wanted: Iterable[str], present: Sequence[str], name: str, setting: str) -> None:
+    """Refuse a setting of the dataset `name` that lists a label which is not present."""
     known = {fold(label) for label in present}
     for label in wanted:
         if fold(label) not in known:
@@ -69,22 +54,47 @@ def require(wanted: Iterable[str], present: Sequence[str], name: str, setting: s
 
 
 def yes_or_no(cells: pd.Series, where: str) -> np.ndarray:
-    """An empty cell is a no."""
+    """Read cells as booleans. An empty cell is a no."""
     meanings = {cell: (YES_OR_NO | {"": False}).get(fold(cell)) for cell in cells.unique()}
     if unclear := [cell for cell, meaning in meanings.items() if meaning is None]:
         raise DataError(f"{where}: {unclear[0][:40]!r} is neither true nor false.")
     return cells.map(meanings).to_numpy(bool)
 
 
+def numbers(cells: pd.Series, where: str) -> np.ndarray:
+    """Read cells as numbers, with NaN for an empty one."""
+    cells = cells.str.strip()
+    values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    unreadable = (cells != "").to_numpy(bool) & ~(np.abs(values) <= np.finfo(np.float32).max)
+    if unreadable.any():
+        cell = cells[unreadable].iloc[0]
+        raise DataError(f"{where}: {cell[:40]!r} is not a number. Under 'labels' you can map it to one, or to null.")
+    return values.astype(np.float32)
+
+
+def probabilities(cells: pd.Series, where: str) -> np.ndarray:
+    """Read cells that hold yes, no or a number from 0 to 1, with NaN for an empty one."""
+    digits = {word: "1" if meaning else "0" for word, meaning in YES_OR_NO.items()}
+    values = numbers(rename(cells, digits), where)
+    if (outside := (values < 0) | (values > 1)).any():
+        raise DataError(
+            f"{where}: {cells[outside].iloc[0][:40]!r} is neither yes, no nor a share from 0 to 1. "
+            "Under 'labels' you can map it to one of those, or to null."
+        )
+    return values
+
+
 def same(some: Iterable[str], others: Iterable[str]) -> bool:
+    """Return whether two collections hold the same labels."""
     return set(map(fold, some)) == set(map(fold, others))
 
 
 def places(wanted: Sequence[str], among: Sequence[str]) -> list[int]:
-    """Where each label stands among the others, or -1."""
+    """Return the index of each wanted label among the others, or -1."""
     place = {fold(label): index for index, label in enumerate(among)}
     return [place.get(fold(label), -1) for label in wanted]
 
 
 def listing(labels: Sequence[str]) -> str:
+    """Name the first labels in a form that is short enough for a message."""
     return ", ".join(label[:40] for label in islice(labels, 20)) + (", ..." if len(labels) > 20 else "")

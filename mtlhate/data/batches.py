@@ -1,0 +1,115 @@
+"""What the LightningModule gets: each dataset's posts as token windows, with the targets of each head."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mtlhate.data.cache import TokenCache
+from mtlhate.data.dataset import DatasetModule, Rows
+from mtlhate.data.schedule import passes, split_slice
+from mtlhate.data.tokenizer import Tokenizer
+from mtlhate.tasks.verdicts import JOINT
+
+
+@dataclass
+class Targets:
+    """What one head should predict for some posts, and how much each target counts in the loss."""
+
+    values: np.ndarray
+    weights: np.ndarray
+
+    def __getitem__(self, posts: slice | np.ndarray) -> "Targets":
+        return Targets(self.values[posts], self.weights[posts])
+
+
+@dataclass
+class Examples:
+    """One dataset's part of a batch.
+
+    A post's weight depends on its own labels alone, so the loss of a step is the same however it is shared out.
+    """
+
+    rows: np.ndarray
+    windows: list[list[np.ndarray]]  # the token ids of each window of each post
+    targets: Targets  # for the dataset's own head
+    shared: dict[str, Targets]  # for each head that all datasets train
+    scale: float  # multiplies each post's loss: the dataset's weight, over its mean number of posts a step
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, posts: slice) -> "Examples":
+        shared = {head: targets[posts] for head, targets in self.shared.items()}
+        return Examples(self.rows[posts], self.windows[posts], self.targets[posts], shared, self.scale)
+
+
+Batch = dict[str, Examples]  # one rank's share of a step, by dataset
+
+
+def training_windows(batch: Batch) -> list[np.ndarray]:
+    """Return the one window of each post that training reads."""
+    return [windows[0] for examples in batch.values() for windows in examples.windows]
+
+
+def all_windows(batch: Batch) -> tuple[list[np.ndarray], np.ndarray]:
+    """Return every window of every post, and the number of windows of each post."""
+    posts = [windows for examples in batch.values() for windows in examples.windows]
+    return [window for windows in posts for window in windows], np.array([len(windows) for windows in posts], np.int64)
+
+
+def spans(batch: Batch) -> dict[str, slice]:
+    """Return where each dataset's posts lie among all the posts of a batch."""
+    spans, start = {}, 0
+    for name, examples in batch.items():
+        spans[name] = slice(start, start + len(examples))
+        start += len(examples)
+    return spans
+
+
+def split_into_passes(batch: Batch, max_tokens: int) -> list[Batch]:
+    """Cut a batch into the fewest equal parts of about `max_tokens` at most."""
+    lengths = np.array([len(window) for window in training_windows(batch)])
+    if lengths.sum() <= max_tokens:
+        return [batch]
+    sizes = [len(examples) for examples in batch.values()]
+    return [
+        {name: batch[name][part] for name, part in zip(batch, split_slice(whole, sizes), strict=True)}
+        for whole in passes(lengths, max_tokens)
+    ]
+
+
+@dataclass
+class Collator:
+    """Turns a dataset's `Rows` into `Examples`."""
+
+    dataset: DatasetModule
+    tokenizer: Tokenizer
+    tokens: TokenCache
+    scale: float = 1.0
+    weights: np.ndarray = field(init=False)
+    shared: dict[str, Targets] = field(init=False)
+
+    def weigh(self, training_rows: np.ndarray, class_balance: float) -> None:
+        """Settle the weight of every target from the rows of an epoch."""
+        task, targets = self.dataset.task, self.dataset.targets
+        self.weights = task.loss_weights(targets, targets[training_rows], class_balance)
+        problematic = task.verdict_targets(targets)
+        sides = np.stack([1 - problematic, problematic], axis=1)
+        judged_rows = training_rows[~np.isnan(problematic[training_rows])]
+        self.shared = {"joint": Targets(sides, JOINT.loss_weights(sides, sides[judged_rows], class_balance))}
+
+    def __call__(self, batch: Rows) -> Examples:
+        rows = batch.rows
+        shared = {head: targets[rows] for head, targets in self.shared.items()}
+        windows = [self.tokenizer.windows(ids) for ids in self._token_ids(batch)]
+        return Examples(rows, windows, Targets(batch.targets, self.weights[rows]), shared, self.scale)
+
+    def _token_ids(self, batch: Rows) -> list[np.ndarray]:
+        """Take the ids from the cache, except for texts that the dataset's `__getitem__` has changed."""
+        ids = [self.tokens[row] for row in batch.rows.tolist()]
+        originals = self.dataset.texts(batch.rows)
+        changed = [post for post, text in enumerate(batch.texts) if text != originals[post]]
+        if changed:
+            for post, new in zip(changed, self.tokenizer([batch.texts[post] for post in changed]), strict=True):
+                ids[post] = new
+        return ids

@@ -1,0 +1,54 @@
+"""The parts of a saved model that concern data: its manifest, its tokenizer and the posts that it has seen."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from mtlhate.data.tokenizer import Tokenizer
+from mtlhate.errors import ModelError, MtlhateError, first_line, is_out_of_memory
+from mtlhate.files import as_path, read_json
+
+FORMAT = 3
+MANIFEST, TOKENIZER, SEEN = "detector.json", "tokenizer.json", "seen.safetensors"
+
+
+class SavedModel:
+    """A model folder, given as itself or as the run folder that holds it. docs/formats.md describes its files."""
+
+    def __init__(self, folder: str | Path) -> None:
+        folder = as_path(folder)
+        found = [candidate for candidate in (folder, folder / "model") if (candidate / MANIFEST).is_file()]
+        if not found:
+            raise ModelError(f"{folder} is not a model folder: it has no {MANIFEST}.")
+        self.folder = found[0]
+        with self.reading():
+            self.manifest: dict[str, Any] = read_json(self.folder / MANIFEST)
+            if (version := self.manifest["format"]) > FORMAT:
+                raise ModelError(f"{self.folder} has model format {version}: upgrade mtlhate to open it.")
+
+    def tokenizer(self) -> Tokenizer:
+        """Load the tokenizer, with the model's own cleaning rules and window."""
+        with self.reading():
+            definition = (self.folder / TOKENIZER).read_text(encoding="utf-8")
+            return Tokenizer(definition, self.manifest["cleaning"], self.manifest["window"])
+
+    def seen(self) -> np.ndarray:
+        """Load the keys of the posts that training or validation used."""
+        with self.reading():
+            return safetensors.numpy.load_file(self.folder / SEEN)["keys"]
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Report any failure inside the block as damage to this folder."""
+        try:
+            yield
+        except MtlhateError:
+            raise
+        except Exception as error:  # `tokenizers` raises the bare class
+            if is_out_of_memory(error):
+                raise
+            raise ModelError(f"The model in {self.folder} is damaged: {first_line(error)}") from error

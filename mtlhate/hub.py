@@ -1,0 +1,93 @@
+"""Models and tokenizers from the Hugging Face hub or a folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import torch
+import transformers
+
+from mtlhate.errors import ModelError, first_line
+
+MIN_WORDS = 10  # where its files are missing, Transformers makes up a tokenizer with a few
+HUB_SECONDS = 15
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Silence Transformers, which reports every pretraining head that an encoder leaves unused."""
+    logging = transformers.utils.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def load_config(name: str, trust: bool = False) -> Any:
+    """Load a model's Transformers config."""
+    with _loading(name, trust) as options:
+        return transformers.AutoConfig.from_pretrained(name, **options)
+
+
+def load_config_and_tokenizer(name: str, trust: bool = False) -> tuple[Any, Any]:
+    """Load a model's config and its tokenizer, which must come with a vocabulary."""
+    config = load_config(name, trust)
+    with _loading(name, trust) as options:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
+        backend = tokenizer.backend_tokenizer
+    if backend.get_vocab_size() - len(backend.get_added_tokens_decoder()) < MIN_WORDS:
+        raise ModelError(f"The model '{name}' comes without its tokenizer's vocabulary.")
+    return config, tokenizer
+
+
+def load_weights(
+    name: str, kind: Any, dtype: torch.dtype, config: Any = None, with_pooler: bool = False, trust: bool = False
+) -> Any:
+    """Load a model as the Transformers class `kind`, without the hub's kernels, which a GPU would download."""
+    with _loading(name, trust) as options:
+        model, report = kind.from_pretrained(
+            name, config=config, dtype=dtype, use_kernels=False, output_loading_info=True, **options
+        )
+    if missing := [key for key in report["missing_keys"] if with_pooler or not key.startswith("pooler.")]:
+        raise ModelError(f"The model '{name}' lacks {len(missing)} of its weights, such as {min(missing)}.")
+    return model
+
+
+def encoder_window(name: str, config: Any, wanted: int) -> int:
+    """Return how many tokens an encoder reads at once: the wanted number, or as many as it has positions for."""
+    if config.is_encoder_decoder:
+        raise ModelError(f"'{name}' is an encoder-decoder model; 'model.encoder' needs an encoder such as BERT.")
+    with _loading(name, trust=False), torch.device("meta"):
+        embeddings = getattr(transformers.AutoModel.from_config(config, trust_remote_code=False), "embeddings", None)
+    reserved = getattr(embeddings, "padding_idx", -1) + 1  # RoBERTa's first positions
+    return min(wanted, getattr(config, "max_position_embeddings", wanted) - reserved)
+
+
+@contextmanager
+def _loading(name: str, trust: bool) -> Iterator[dict[str, bool]]:
+    """Give the options for `from_pretrained`, and explain its errors."""
+    try:
+        with quietly():
+            yield {"trust_remote_code": trust, "local_files_only": Path(name).exists() or not _hub_answers()}
+    except Exception as error:  # the hub's client has error types of its own for every cause
+        if "trust_remote_code" in str(error):
+            raise ModelError(f"'{name}' brings its own code. Only 'zeroshot --trust-remote-code' runs that.") from error
+        raise ModelError(f"Cannot load the model '{name}': {first_line(error)}") from error
+
+
+@cache
+def _hub_answers() -> bool:
+    """Asked once. Without a network, the hub's client would spend half a minute on each file before using its cache."""
+    try:
+        huggingface_hub.get_session().head(huggingface_hub.constants.ENDPOINT, timeout=HUB_SECONDS)
+    except Exception:
+        return False
+    return True

@@ -1,0 +1,28 @@
+"""What runs of formats 1 and 2 need in order to resume."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from mtlhate.data import splits
+from mtlhate.data.dataset import DatasetModule
+
+
+def upgrade_checkpoint(checkpoint: dict[str, Any]) -> None:
+    """Move the count of steps from Lightning's manual optimisation, which those formats used, to its automatic one."""
+    loop = checkpoint.get("loops", {}).get("fit_loop", {})
+    manual = loop.get("epoch_loop.manual_optimization.optim_step_progress")
+    if manual and manual["total"]["completed"]:
+        loop["epoch_loop.automatic_optimization.optim_progress"]["optimizer"]["step"] = manual
+        loop["epoch_loop.manual_optimization.optim_step_progress"] = {
+            part: dict.fromkeys(manual[part], 0) for part in manual
+        }
+
+
+def early_checksum(dataset: DatasetModule) -> str:
+    """Return the digest of a dataset that those formats stored."""
+    digest = hashlib.sha256(splits.kept(dataset.posts, "copy", "label", "split").to_numpy(np.uint64).tobytes())
+    if dataset.soft_labels:  # they held the soft labels alone
+        digest.update(dataset.soft_targets.tobytes())
+    return digest.hexdigest()[:16]
