@@ -1,5 +1,7 @@
 # wandb sweep experiments/sweep.yaml, then `wandb agent` with the id that it prints.
 # Each trial gets its own folder, runs/sweep/<run id>.
+project: mtlhate
+program: mtlhate
 method: bayes
 metric: {name: validation/best_macro_f1, goal: maximize}
 parameters:
@@ -7,7 +9,7 @@ parameters:
   training.class_balance: {values: [0.25, 0.5, 0.75]}
   training.batch_size: {values: [32, 64, 128]}
 command:
-  - mtlhate
+  - ${program}
   - train
   - experiments/open.yaml
   - output=runs/sweep

@@ -229,7 +229,7 @@ def _check_values(section: Any, where: str) -> None:
             setattr(section, field.name, named | {"init_args": _typed(named["init_args"])})
         elif choices := field.metadata.get("choices"):
             for item in value if isinstance(value, list) else [value]:
-                if item not in choices:
+                if item is not None and item not in choices:
                     raise ConfigError(f"'{key}' cannot be '{item}'. {suggest(item, choices)}")
         elif value is not None and "range" in field.metadata:
             low, high = field.metadata["range"]

@@ -111,10 +111,10 @@ class TrainingConfig:
 
 @dataclass
 class WandbConfig:
-    """The section `wandb`: what Weights & Biases gets."""
+    """The section `wandb`: what Weights & Biases gets. W&B's environment variables fill in what is not set."""
 
-    mode: str = one_of("offline", "online", "disabled")
-    project: str = "mtlhate"
+    mode: str | None = field(default=None, metadata={"choices": ("offline", "online", "disabled")})
+    project: str | None = None
     entity: str | None = None
     name: str | None = None
     group: str | None = None

@@ -31,7 +31,7 @@ from mtlhate.training.metrics import summarise
 from mtlhate.training.module import MultiTaskModule
 from mtlhate.training.postprocessing import Outcome, finish
 from mtlhate.training.run_folder import RunFolder
-from mtlhate.training.tracking import log_results, require_key, tracked
+from mtlhate.training.tracking import check_tracking, log_results, tracked
 from mtlhate.training.trainer import build_trainer, check_trainer, named_callbacks, named_loggers, quiet_lightning
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -72,7 +72,7 @@ def run_training(
     """Do what `train` does, for a config that is loaded."""
     config = copy.deepcopy(config)
     check_trainer(config)
-    require_key(config.wandb)
+    check_tracking(config.wandb)
     folder = RunFolder(as_path(config.output))
     if not folder.finished:
         require_writable(folder.record)
@@ -112,9 +112,9 @@ def run_training(
         metrics = _run_metrics(outcome, module, data, best) | {"posts_per_second": parallel.posts_per_second}
         remove(folder.model)  # left by a job that was killed just before its end
         outcome.model.save(folder.model)
+        write_json(folder.metrics, metrics)
         if tracker:
             log_results(tracker, config.wandb, metrics, folder.model, outcome.errors)
-        write_json(folder.metrics, metrics)
     return metrics
 
 

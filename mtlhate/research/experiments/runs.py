@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
@@ -135,7 +136,7 @@ class Study:
             exclude=base.exclude | {name: base.datasets[name] for name in left_out},
             training=replace(base.training, select_on=[target] if chooses else []),
             trainer=base.trainer | {"devices": 1},
-            wandb=replace(base.wandb, group=base.wandb.group or Path(base.output).name),
+            wandb=replace(base.wandb, group=base.wandb.group or os.getenv("WANDB_RUN_GROUP") or Path(base.output).name),
         )
         identity = [
             _as_named(essentials(asdict(config))),
