@@ -42,7 +42,12 @@ def load_config_and_tokenizer(name: str, trust: bool = False) -> tuple[Any, Any]
     config = load_config(name, trust)
     with _loading(name, trust) as options:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
-        backend = tokenizer.backend_tokenizer
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    if backend is None:
+        raise ModelError(
+            f"The model '{name}' has only a slow tokenizer, {type(tokenizer).__name__}. "
+            "Choose a model with a fast tokenizer, such as one that comes with a tokenizer.json."
+        )
     if backend.get_vocab_size() - len(backend.get_added_tokens_decoder()) < MIN_WORDS:
         raise ModelError(f"The model '{name}' comes without its tokenizer's vocabulary.")
     return config, tokenizer
@@ -78,6 +83,9 @@ def _loading(name: str, trust: bool) -> Iterator[dict[str, bool]]:
         with quietly():
             yield {"trust_remote_code": trust, "local_files_only": Path(name).exists() or not _hub_answers()}
     except Exception as error:  # the hub's client has error types of its own for every cause
+        if isinstance(error.__cause__, huggingface_hub.errors.GatedRepoError):
+            page = f"{huggingface_hub.constants.ENDPOINT}/{name}"
+            raise ModelError(f"'{name}' is gated. Ask for access at {page} and run 'hf auth login'.") from error
         if "trust_remote_code" in str(error):
             raise ModelError(f"'{name}' brings its own code. Only 'zeroshot --trust-remote-code' runs that.") from error
         raise ModelError(f"Cannot load the model '{name}': {first_line(error)}") from error

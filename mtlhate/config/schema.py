@@ -42,6 +42,7 @@ class DatasetConfig:
     path: Any = None  # a file or glob, or one for each split
     huggingface: str | None = None
     subset: str | None = None
+    revision: str | None = None
     module: str | None = None
     text: str | None = None
     label: Any = None  # a column, or a list of them

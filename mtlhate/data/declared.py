@@ -96,7 +96,8 @@ class HuggingFace(Declared):
         if (folder / "dataset_dict.json").exists() or (folder / "state.json").exists():
             loaded = datasets.load_from_disk(folder)
         else:
-            loaded = datasets.load_dataset(str(folder) if folder.exists() else source, self.settings.subset)
+            source = str(folder) if folder.exists() else source
+            loaded = datasets.load_dataset(source, self.settings.subset, revision=self.settings.revision)
         parts = loaded if isinstance(loaded, Mapping) else {"train": loaded}
         if self.settings.split == "publisher":
             parts = {split: part for split, part in parts.items() if split in ALIASES}

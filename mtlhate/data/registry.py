@@ -32,6 +32,9 @@ def create(name: str, settings: DatasetConfig, data_dir: str | Path | None) -> D
     """Create the dataset of one entry in a config, without reading it."""
     data_dir = Path(data_dir or default_data_dir())
     sources = [key for key in ("path", "huggingface", "module") if getattr(settings, key)]
+    is_on_hub = settings.huggingface and not as_path(settings.huggingface).exists()
+    if settings.revision and not is_on_hub:
+        raise ConfigError(f"Dataset '{name}' has a 'revision', which is only for a dataset on the Hugging Face hub.")
     match sources:
         case ["path"]:
             return Files(name, settings, data_dir)

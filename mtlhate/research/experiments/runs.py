@@ -15,7 +15,7 @@ from mtlhate.evaluation.evaluate import evaluate_dataset
 from mtlhate.files import as_path, read_json, remove, write_json
 from mtlhate.research.experiments.baseline import tfidf
 from mtlhate.research.zeroshot.questions import LEVELS
-from mtlhate.research.zeroshot.run import judge
+from mtlhate.research.zeroshot.run import evaluate_zero_shot
 from mtlhate.scoring.detector import Detector
 from mtlhate.training import run as training
 from mtlhate.training.run_folder import RunFolder, essentials
@@ -23,7 +23,7 @@ from mtlhate.training.run_folder import RunFolder, essentials
 # Stored runs are found by a digest of their settings. These count in it only where they are set, so that run folders
 # from before they existed keep their names.
 OPTIONAL = {"most_posts", "parent", "parent_labels", "most_deviation", "least_confidence"}
-OPTIONAL |= {"task", "votes", "auxiliary", "head", "loss", "init", "weighting", "sampler"}
+OPTIONAL |= {"task", "votes", "auxiliary", "head", "loss", "init", "weighting", "sampler", "revision"}
 
 
 @dataclass
@@ -89,9 +89,8 @@ class ZeroShotRun(Run):
     def execute(self) -> None:
         ((name, settings),) = self.config.datasets.items()
         dataset = registry.create(name, settings, self.config.data_dir)
-        write_json(
-            self._file, judge(self.config.model.encoder, dataset, device=self.config.device, precision=self.precision)
-        )
+        model = self.config.model.encoder
+        write_json(self._file, evaluate_zero_shot(model, dataset, device=self.config.device, precision=self.precision))
 
     @property
     def _file(self) -> Path:

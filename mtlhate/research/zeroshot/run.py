@@ -73,7 +73,7 @@ def zero_shot(
             if "--label-column" in str(error):
                 raise DataError(f"{error} To label the posts instead, give -o OUT.") from None
             raise
-        return judge(str(model), module, prompt, batch_size, **loading)
+        return evaluate_zero_shot(str(model), module, prompt, batch_size, **loading)
 
     if not registry.is_file(str(dataset)):
         raise ConfigError(f"--output labels the rows of a file, and '{dataset}' is a dataset's name.")
@@ -87,7 +87,7 @@ def zero_shot(
     return _summary(model, classifier, predictions) | {"posts": len(predictions), "labels": counts}
 
 
-def judge(
+def evaluate_zero_shot(
     model: str, module: DatasetModule, prompt: str | Path | None = None, batch_size: int | None = None, **loading: Any
 ) -> dict[str, Any]:
     """Measure a model by the question's labels if they are the dataset's, or else by problematic against harmless."""
