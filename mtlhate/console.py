@@ -6,6 +6,8 @@ import sys
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
+from mtlhate.errors import printable
+
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 log = logging.getLogger("mtlhate")
 
@@ -14,7 +16,7 @@ class ConsoleHandler(logging.Handler):
     """Looks up stderr anew each time, as a progress bar replaces it to keep messages above itself."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr, flush=True)
+        print(printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
 def progress(shown: bool = True) -> Progress:

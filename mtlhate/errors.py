@@ -20,6 +20,9 @@ class MtlhateError(Exception):
 
     status = 1
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
 
 class ConfigError(MtlhateError):
     """A setting or an argument is wrong."""
@@ -57,6 +60,13 @@ class Interrupted(MtlhateError):
     def __init__(self, message: str, signal: int) -> None:
         super().__init__(message)
         self.status = 128 + signal
+
+
+def printable(message: str) -> str:
+    """Spell out the control characters in a message, so that a label or a name in it cannot steer the terminal."""
+    return "".join(
+        character if character.isprintable() or character in "\n\t" else ascii(character)[1:-1] for character in message
+    )
 
 
 def first_line(error: BaseException) -> str:

@@ -238,10 +238,9 @@ def test_a_placeholder_tokenizer_is_not_trained_on(desk, family):
 def test_python_calls_take_paths_and_names_as_people_write_them(desk, monkeypatch):
     monkeypatch.setenv("HOME", str(desk))
     assert mtlhate.score_file("~/run", "~/posts.csv", "~/scored.csv") == len(CHAT)
-    assert (
-        mtlhate.evaluate("~/run", "~/posts.csv", problematic="hate", by="label")["by"]["label"]["hate"]["posts"] == 40
-    )
-    mtlhate.adapt("~/run", "~/posts.csv", "~/adapted", problematic="abuse")
+    evaluated = mtlhate.evaluate("~/run", "~/posts.csv", problematic="hate", harmless="neutral", by="label")
+    assert evaluated["by"]["label"]["hate"]["posts"] == 40
+    mtlhate.adapt("~/run", "~/posts.csv", "~/adapted", problematic="abuse", harmless="neutral")
     mtlhate.select("~/scored.csv", "~/chosen.csv")
     mtlhate.write_votes_report(mtlhate.aggregate("~/votes.csv", "~/labels"), "~/votes.html")
     assert list(mtlhate.read_columns("~/chosen.csv", ["text", "item"])) == ["text", "item"]

@@ -9,38 +9,54 @@ from mtlhate.cli import options
 from mtlhate.cli.output import print_json, print_table
 from mtlhate.console import log
 
-AnyModel = Annotated[
-    str, Argument(metavar="MODEL", help="A model or run folder, or a Transformers classifier's hub id or folder.")
-]
-FlagOn = Annotated[
-    list[str] | None, Option(help="An output of a Transformers classifier that counts; repeat it for several.")
-]
-
 
 def audit(
-    model: AnyModel,
+    model: options.AnyModel,
+    file: Annotated[str | None, Argument(metavar="[FILE]", help="Your own labelled posts, to audit as well.")] = None,
     output: Annotated[Path, Option("--output", "-o", help="The HTML report to write.")] = Path("audit.html"),
     as_json: options.AsJson = False,
     data_dir: options.DataDir = None,
+    sets: Annotated[bool, Option(help="With --no-sets, only FILE is audited.")] = True,
+    by: options.By = None,
+    text_column: options.TextColumn = None,
+    label_column: options.LabelColumn = None,
+    problematic: options.Problematic = None,
+    harmless: options.Harmless = None,
     scale: Annotated[float, Option(help="Make every sample this many times as large.")] = 1.0,
     seed: options.Seed = 0,
-    flag_on: FlagOn = None,
+    flag_on: options.FlagOn = None,
     verdict: options.Verdict = None,
     precision: options.Precision = "auto",
     device: options.Device = "auto",
+    encoding: options.Encoding = "utf-8",
+    quoted: options.Quoted = True,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Show where a model fails: by kind of hate, identity term and dialect, and on disguised or buried posts."""
     from mtlhate import audit
     from mtlhate.evaluation.audit.summary import findings
     from mtlhate.scoring.classifier import load_scorer
 
+    scorer = load_scorer(
+        model, flag_on=flag_on or (), verdict=verdict, precision=precision, device=device, trust_code=trust_code
+    )
     result = audit(
-        load_scorer(model, flag_on=flag_on or (), verdict=verdict, precision=precision, device=device),
+        scorer,
+        file,
         output=output,
         title=f"Audit of {model}",
         data_dir=data_dir,
         scale=scale,
         seed=seed,
+        sets=sets,
+        by=by or (),
+        text_column=text_column,
+        label_column=label_column,
+        problematic=problematic or (),
+        harmless=harmless or (),
+        encoding=encoding,
+        quoted=quoted,
+        trust_code=trust_code,
     )
     if as_json:
         print_json(result)
@@ -49,6 +65,8 @@ def audit(
     for name, metrics in result["sets"].items():
         if metrics["sampled_from"]:
             log.info("%s: a sample of %s posts, with seed %s.", name, f"{metrics['posts']:,}", seed)
+        if seen := metrics["seen_in_training"]:
+            log.warning("%s: the model was trained on %s of these posts, or on near copies.", name, f"{seen:,}")
     for name, remedy in result["missing"].items():
         log.warning("%s is not on disk, so it was not tested. %s", name, remedy)
     log.info("Wrote %s", output)

@@ -50,4 +50,7 @@ def check(names: Names, data_dir: options.DataDir = None, as_json: options.AsJso
         print_json(report)
         return
     for name, facts in report.items():
-        print_facts(facts, name)
+        sides = facts.pop("sides")
+        print_facts({key: value for key, value in facts.items() if key != "labels"}, name)
+        rows = [[label, side, count] for side, counts in sides.items() for label, count in counts.items()]
+        print_table("", ["label", "side", "rows"], rows)

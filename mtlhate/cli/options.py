@@ -6,6 +6,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model folder, or the run folder that holds one.")]
+AnyModel = Annotated[
+    str, Argument(metavar="MODEL", help="A model or run folder, or a Transformers classifier's hub id or folder.")
+]
+FlagOn = Annotated[
+    list[str] | None, Option(help="An output of a Transformers classifier that counts; repeat it for several.")
+]
 ConfigFile = Annotated[Path, Argument(metavar="CONFIG", help="A YAML file.")]
 NewFolder = Annotated[Path, Option("--output", "-o", help="A new folder.")]
 Overrides = Annotated[list[str] | None, Argument(metavar="[key=value]...", help="Settings that override the file's.")]
@@ -17,6 +23,11 @@ Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="For whatever is drawn a
 Head = Annotated[str | None, Option(help="A dataset of the model, whose head gives the labels. Default: the verdict.")]
 LabelColumn = Annotated[str | None, Option(help="The column with the labels. Default: label.")]
 Problematic = Annotated[list[str] | None, Option(help="A problematic label of the file; repeat it for several.")]
+Harmless = Annotated[
+    list[str] | None,
+    Option(help="A harmless label of the file, or '' for a blank. With both sides named, other labels are left out."),
+]
+By = Annotated[list[str] | None, Option(help="A column of groups to give the error rates of; repeat it for more.")]
 Encoding = Annotated[str, Option(help="The file's text encoding.")]
 Quoted = Annotated[bool, Option(help="With --no-quoted, quotation marks in the file are ordinary characters.")]
 TrustCode = Annotated[bool, Option("--trust-code", help="Run the code that the model folder names, if any.")]

@@ -11,14 +11,25 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+RATES = {
+    "posts": "posts",
+    "accuracy": "accuracy",
+    "harmless": "harmless",
+    "false_positive_rate": "false-positive rate",
+    "problematic": "problematic",
+    "recall": "recall",
+}
+
 
 def print_json(content: Any) -> None:
     print(json.dumps(content, indent=2))
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    columns = (Column(Text(name), overflow="fold") for name in header)
-    table = Table(*columns, title=Text(title), title_justify="left", box=box.SIMPLE_HEAD, show_header=any(header))
+    columns = (Column(Text(_cell(name)), overflow="fold") for name in header)
+    table = Table(
+        *columns, title=Text(_cell(title)), title_justify="left", box=box.SIMPLE_HEAD, show_header=any(header)
+    )
     for row in rows:
         table.add_row(*(Text(_cell(value)) for value in row))
     console = Console()
@@ -86,8 +97,11 @@ def print_head(title: str, metrics: Mapping[str, Any]) -> None:
 
 def print_classes(title: str, metrics: Mapping[str, Any]) -> None:
     rows = [[label, c["posts"], c["precision"], c["recall"], c["f1"]] for label, c in metrics["classes"].items()]
-    low, high = metrics["macro_f1_interval"]
-    rows.append(["macro-F1", metrics["posts"], "", "", f"{metrics['macro_f1']:.3f} (95%: {low:.3f} to {high:.3f})"])
+    shown = "none, as the posts have one class"
+    if metrics["macro_f1"] is not None:
+        low, high = metrics["macro_f1_interval"]
+        shown = f"{metrics['macro_f1']:.3f} (95%: {low:.3f} to {high:.3f})"
+    rows.append(["macro-F1", metrics["posts"], "", "", shown])
     print_table(title, ["class", "posts", "precision", "recall", "F1"], rows)
 
 
@@ -99,12 +113,15 @@ def print_evaluation(metrics: Mapping[str, Any]) -> None:
         keys = {
             "threshold": "threshold",
             "accuracy": "accuracy",
+            "false_positive_rate": "false-positive rate",
             "auroc": "AUROC",
             "calibration_error": "calibration error",
         }
         print_table("The score", list(keys.values()), [[verdict[key] for key in keys]])
     for column, groups in metrics["by"].items():
-        print_table(f"By {column}", [column, "posts", "accuracy"], [[name, *g.values()] for name, g in groups.items()])
+        shown = {key: name for key, name in RATES.items() if key in next(iter(groups.values()))}
+        rows = [[name, *(rates[key] for key in shown)] for name, rates in groups.items()]
+        print_table(f"By {column}", [column, *shown.values()], rows)
     if errors := metrics["worst_errors"]:
         print_table(
             "Worst errors", ["label", "score", "post"], [[e["label"], e["score"], e["text"][:300]] for e in errors]

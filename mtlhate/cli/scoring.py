@@ -33,15 +33,17 @@ def predict(
 
 
 def evaluate(
-    model: options.Model,
+    model: options.AnyModel,
     dataset: Annotated[str, Argument(metavar="DATASET|FILE", help="A dataset's name, or a labelled file.")],
     data_dir: options.DataDir = None,
     as_json: options.AsJson = False,
     text_column: options.TextColumn = None,
     label_column: options.LabelColumn = None,
     problematic: options.Problematic = None,
-    by: Annotated[list[str] | None, Option(help="A column to break accuracy down by; repeat it for more.")] = None,
+    harmless: options.Harmless = None,
+    by: options.By = None,
     errors: Annotated[int, Option(min=0, help="How many of the worst errors to show.")] = 5,
+    flag_on: options.FlagOn = None,
     verdict: options.Verdict = None,
     precision: options.Precision = "fp32",
     device: options.Device = "auto",
@@ -50,15 +52,20 @@ def evaluate(
     trust_code: options.TrustCode = False,
 ) -> None:
     """Measure a model on labelled posts that it was not trained on."""
-    from mtlhate import Detector, evaluate
+    from mtlhate import evaluate
+    from mtlhate.scoring.classifier import load_scorer
 
+    scorer = load_scorer(
+        model, flag_on=flag_on or (), verdict=verdict, precision=precision, device=device, trust_code=trust_code
+    )
     metrics = evaluate(
-        Detector.load(model, device=device, verdict=verdict, precision=precision, trust_code=trust_code),
+        scorer,
         dataset,
         data_dir=data_dir,
         text_column=text_column,
         label_column=label_column,
         problematic=problematic or (),
+        harmless=harmless or (),
         by=by or (),
         errors=errors,
         trust_code=trust_code,
@@ -75,6 +82,7 @@ def adapt(
     text_column: options.TextColumn = None,
     label_column: options.LabelColumn = None,
     problematic: options.Problematic = None,
+    harmless: options.Harmless = None,
     min_precision: Annotated[float | None, Option(min=0, max=1, help="Keep this precision, such as 0.9.")] = None,
     min_recall: Annotated[float | None, Option(min=0, max=1, help="Keep this recall, such as 0.9.")] = None,
     as_json: options.AsJson = False,
@@ -93,6 +101,7 @@ def adapt(
         text_column=text_column,
         label_column=label_column,
         problematic=problematic or (),
+        harmless=harmless or (),
         min_precision=min_precision,
         min_recall=min_recall,
         device=device,

@@ -23,6 +23,7 @@ class TwitterAAE(DatasetModule):
     citation = "Blodgett, Green and O'Connor (2016), EMNLP"
     terms = "For research"
     classes = (AFRICAN_AMERICAN, WHITE)
+    auxiliary = True
     test_only = True
     breakdown = ("dialect",)
     files = ("twitteraae_all",)
@@ -30,9 +31,6 @@ class TwitterAAE(DatasetModule):
 
     def missing_files(self) -> list[Path]:
         return [] if self._extracts() else super().missing_files()
-
-    def check_labels(self) -> None:
-        """Accepts any dialects, as none is problematic and nothing trains on them."""
 
     def read(self) -> pd.DataFrame:
         whole = self.folder / "twitteraae_all"

@@ -17,7 +17,7 @@ from mtlhate.config.schema import TrainingConfig, default_data_dir
 from mtlhate.data import soft_labels, splits
 from mtlhate.data.cleaning import refuse_overlong
 from mtlhate.data.downloads import Download
-from mtlhate.data.targets import is_unlabelled, read_labels, read_votes
+from mtlhate.data.targets import by_side, is_unlabelled, read_labels, read_votes
 from mtlhate.errors import DataError, MtlhateError, suggest
 from mtlhate.files import as_path
 from mtlhate.tasks import labels
@@ -211,6 +211,7 @@ class DatasetModule(LightningDataModule):
         return {
             "rows_read": len(self.posts),
             "labels": self.labelled.counts,
+            "sides": by_side(self.task, self.labelled.origins, self.is_auxiliary),
             "dropped": dropped[dropped != ""].value_counts().sort_index().to_dict(),
             "splits": {name: len(self.rows(split)) for name, split in splits.SPLITS.items()},
         }

@@ -15,6 +15,7 @@ from mtlhate.data.splits import ALIASES
 from mtlhate.errors import ConfigError, DataError, suggest
 from mtlhate.files import as_path
 from mtlhate.tables import read_columns, texts
+from mtlhate.tasks import labels
 
 
 class Declared(DatasetModule):
@@ -89,6 +90,13 @@ class Files(Declared):
 
 class HuggingFace(Declared):
     """A Hugging Face dataset. Its own splits are pooled and split anew, unless `split: publisher` is set."""
+
+    def _load_labels(self, table: pd.DataFrame) -> None:
+        """The hub gives -1 to rows whose label is withheld. It is a class only where the settings name it."""
+        has_classes = self.settings.task in (None, "single_label", "multilabel") and not self.settings.votes
+        if has_classes and not labels.is_among("-1", self.settings.problematic or ()):
+            self.labels = {"-1": ""}
+        super()._load_labels(table)
 
     def read(self) -> pd.DataFrame:
         source = str(self.settings.huggingface)

@@ -78,6 +78,8 @@ def _require_every_side(dataset: DatasetModule, given: set[int]) -> None:
             raise _too_few(dataset, dataset.posts[dataset.posts["label"] == absent[0]], subject, side, remedy)
         if not present:
             raise _too_few(dataset, dataset.posts, "it has too few posts", side, "")
+        if classes and len(present) == 1 and split == splits.VALIDATION:
+            raise DataError(f"Dataset '{dataset.name}': its validation split has one class, so it cannot rank models.")
 
 
 def _too_few(dataset: DatasetModule, posts: pd.DataFrame, subject: str, side: str, remedy: str) -> DataError:

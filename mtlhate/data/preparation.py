@@ -72,6 +72,12 @@ def deduplicate(dataset: DatasetModule, found: pd.DataFrame) -> None:
     splits.drop_duplicates(posts)
 
 
+def checksum(dataset: DatasetModule) -> str:
+    """Return a digest of a prepared dataset's posts and their targets, whatever their order."""
+    rows = pd.DataFrame(dataset.targets).assign(copy=dataset.posts["copy"])
+    return f"{pd.util.hash_pandas_object(rows, index=False).to_numpy().sum():016x}"
+
+
 def _average_copies(dataset: DatasetModule) -> None:
     """Give all copies of a post their mean target, so that whichever one is kept speaks for all."""
     rows = splits.kept(dataset.posts, "copy", "split")

@@ -24,6 +24,7 @@ class Labelled:
     counts: dict[str, int]  # of each label, for the user to check
     written: list[str]  # the labels that a mapping may name
     cells: pd.DataFrame  # as written, but for their spelling
+    origins: dict[tuple[str, str], int]  # the rows with each label as written, and the task's label that it became
 
 
 def read_labels(task: Task, cells: pd.DataFrame, renames: Renames, in_use: pd.Series) -> Labelled:
@@ -41,8 +42,12 @@ def read_labels(task: Task, cells: pd.DataFrame, renames: Renames, in_use: pd.Se
     task.labels = task.find_labels(renamed[in_use & (renamed != "").any(axis=1)])
     targets = _checked(task, task.encode(renamed), len(cells))
     written = pd.concat([cells[name] for name in cells]) if renames or single_label else pd.Series()
-    counts = written[written != ""].value_counts().sort_index().to_dict() if single_label else None
-    return Labelled(targets, left_out, counts or task.count_labels(targets), sorted(written.unique()), cells)
+    if not single_label:
+        counts = task.count_labels(targets)
+        return Labelled(targets, left_out, counts, sorted(written.unique()), cells, _unchanged(counts))
+    counts = written[written != ""].value_counts().sort_index().to_dict()
+    origins = written.groupby([written, renamed.iloc[:, 0]]).size().to_dict()
+    return Labelled(targets, left_out, counts or task.count_labels(targets), sorted(written.unique()), cells, origins)
 
 
 def read_votes(task: Task, cells: pd.DataFrame, renames: Renames) -> Labelled:
@@ -56,12 +61,40 @@ def read_votes(task: Task, cells: pd.DataFrame, renames: Renames) -> Labelled:
     task.labels = task.find_labels(classes[classes != ""].to_frame())
     targets = soft_labels.to_targets(votes, renames, task.labels, task.name)
     left_out = (votes.sum(axis=1) > 0) & is_unlabelled(targets)
-    return Labelled(targets, left_out, task.count_labels(targets[~is_unlabelled(targets)]), list(cells), cells)
+    counts = task.count_labels(targets[~is_unlabelled(targets)])
+    return Labelled(targets, left_out, counts, list(cells), cells, _unchanged(counts))
+
+
+def by_side(task: Task, origins: Mapping[tuple[str, str], int], is_auxiliary: bool) -> dict[str, dict[str, int]]:
+    """Count the rows with each label as written, under the side that the label ended on."""
+    sides: dict[str, dict[str, int]] = {"problematic": {}, "harmless": {}, "no side": {}, "left out": {}}
+    for (written, label), count in origins.items():
+        if label not in task.labels:
+            side = "left out"
+        elif label in task.problematic:
+            side = "problematic"
+        else:
+            side = "no side" if is_auxiliary or not isinstance(task, SingleLabelTask) else "harmless"
+        sides[side][written or labels.BLANK] = count
+    return {side: counts for side, counts in sides.items() if counts}
+
+
+def describe_sides(sides: Mapping[str, Mapping[str, int]]) -> str:
+    """Put what `by_side` returns into one line for the log."""
+    listings = {
+        side: labels.listing([f"{label[:24]} ({count:,})" for label, count in counts.items()])
+        for side, counts in sides.items()
+    }
+    return "; ".join(f"{side}: {listing}" for side, listing in listings.items())
 
 
 def is_unlabelled(targets: np.ndarray) -> np.ndarray:
     """Mark the rows in which every target is missing."""
     return np.isnan(targets).all(1)
+
+
+def _unchanged(counts: Mapping[str, int]) -> dict[tuple[str, str], int]:
+    return {(label, label): count for label, count in counts.items()}
 
 
 def _checked(task: Task, targets: np.ndarray, rows: int) -> np.ndarray:

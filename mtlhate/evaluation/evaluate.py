@@ -9,9 +9,12 @@ import pandas as pd
 
 from mtlhate.config import DatasetConfig
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.errors import ConfigError, DataError, UntrustedCodeError
-from mtlhate.evaluation.labelled import family_of, held_out_posts, labelled_dataset
-from mtlhate.scoring.detector import Detector
+from mtlhate.errors import ConfigError, DataError
+from mtlhate.evaluation.labelled import dataset_for, held_out_posts, row_counts
+from mtlhate.evaluation.rates import group_names, rates, rates_by
+from mtlhate.model.folder import Model
+from mtlhate.scoring.classifier import Scorer, load_scorer, model_of
+from mtlhate.scoring.detector import Columns, Detector
 from mtlhate.tasks import labels
 from mtlhate.tasks.base import Task
 from mtlhate.tasks.metrics import auroc, binary_metrics, calibration_error, worst_errors
@@ -19,13 +22,14 @@ from mtlhate.tasks.single_label import SingleLabelTask
 
 
 def evaluate(
-    detector: Detector | str | Path,
+    detector: Scorer | str | Path,
     dataset: str | Path,
     *,
     data_dir: str | Path | None = None,
     text_column: str | None = None,
     label_column: str | None = None,
     problematic: Sequence[str] = (),
+    harmless: Sequence[str] = (),
     encoding: str = "utf-8",
     quoted: bool = True,
     by: Sequence[str] = (),
@@ -39,64 +43,78 @@ def evaluate(
     judged by a head that has its labels.
 
     Args:
-        detector: A `Detector`, or a model folder.
+        detector: A `Detector` or a `TransformersClassifier`, or the folder or hub id of either.
         dataset: The name of a dataset, or the path of a labelled file.
         data_dir: The folder in which the corpora lie.
         text_column: The file's column with the posts, if it has no usual name.
         label_column: The file's column with the labels, if it is not `label`.
         problematic: The labels that count as problematic.
+        harmless: The file's harmless labels, with "" for a blank. With both sides named, others are left out.
         encoding: The file's text encoding.
         quoted: Whether quotation marks in the file quote fields.
-        by: Columns to break accuracy down by.
+        by: Columns by which accuracy, the false-positive rate and recall are broken down.
         errors: How many of the worst errors to list.
         trust_code: Whether to run code that the model folder names: a task, a head or a dataset's class.
 
     Example:
         >>> evaluate("runs/open/model", "hatecheck")["verdict"]["accuracy"]
     """
-    detector, name = Detector.of(detector, "fp32", trust_code), str(dataset)
-    if not trust_code and (classes := [own.module for own in family_of(name, detector.model).values() if own.module]):
-        raise UntrustedCodeError(classes[0], "the model folder")
-    given = DatasetConfig(name, text=text_column, label=label_column, encoding=encoding, quoted=quoted)
-    module = labelled_dataset(given, problematic, data_dir, detector.model.datasets)
+    scorer = load_scorer(detector, precision="fp32", trust_code=trust_code)
+    given = DatasetConfig(str(dataset), text=text_column, label=label_column, encoding=encoding, quoted=quoted)
+    module = dataset_for(model_of(scorer), given, problematic, harmless, data_dir, trust_code)
     module.breakdown = labels.listed(by) or module.breakdown
-    return evaluate_dataset(detector, module, errors)
+    return evaluate_dataset(scorer, module, errors)
 
 
-def evaluate_dataset(detector: Detector, module: DatasetModule, errors: int = 0) -> dict[str, Any]:
+def evaluate_dataset(scorer: Scorer, module: DatasetModule, errors: int = 0) -> dict[str, Any]:
     """Do what `evaluate` does, for a dataset that is created but not yet read."""
-    tasks = {task.name: task for task in detector.model.heads.tasks}
-    posts = held_out_posts(module, detector.model, own_split=module.name in tasks)
-    judged = posts["problematic"].notna().to_numpy()
-    task = tasks.get(module.name) or (None if judged.any() else _head_for(module, tasks.values()))
-    outputs = detector.outputs(posts["text"])
+    model = model_of(scorer)
+    posts = held_out_posts(module, model)
+    groups = {column: group_names(values[posts.index]) for column, values in module.details.items()}
+    truth = posts["problematic"].dropna().astype(bool)
+    tasks = {task.name: task for task in model.heads.tasks} if model else {}
+    task = tasks.get(module.name) or (None if len(truth) else _head_for(module, tasks.values()))
+    if groups and truth.empty and not isinstance(task, SingleLabelTask):
+        raise ConfigError(f"'{module.name}' has neither classes nor problematic labels, so it has no rates by group.")
+    if len(truth) and isinstance(scorer, Detector):
+        scorer.require_verdict()
+    predicted, by_head = _predict(scorer, posts["text"])
 
     result: dict[str, Any] = {"verdict": None, "verdicts": {}, "worst_errors": []}
-    correct = None
-    if judged.any():
-        scores = {verdict: values[judged] for verdict, values in outputs.scores.items()}
-        result = _verdict_metrics(detector, module, posts[judged], scores, errors)
-        metrics = result["verdicts"][detector.verdict]
-        correct = posts["problematic"][judged].astype(bool) == (scores[detector.verdict] >= detector.threshold)
+    if len(truth):
+        judged = predicted.loc[truth.index]
+        flagged, scores = judged["problematic"], judged["problematic_score"]
+        metrics = binary_metrics(truth.to_numpy(), flagged.to_numpy(), 0.5)
+        result = {
+            "verdict": _rule(scorer) | _score_metrics(truth, flagged, scores) | metrics,
+            "verdicts": _each_verdict(model, truth, judged),
+            "worst_errors": _worst_errors(module, truth, scores, scorer.threshold, errors),
+            "by": {column: rates_by(names, flagged, truth) for column, names in groups.items()},
+        }
     if task:
-        predictions, targets = outputs.predictions[task.name], _targets_for(task, module, posts.index.to_numpy())
+        predictions, targets = by_head[task.name], _targets_for(task, module, posts.index.to_numpy())
         metrics = {"posts": len(posts), **task.metrics(predictions, targets)}
-        if correct is None and isinstance(task, SingleLabelTask):
+        if truth.empty:
             correct = pd.Series(task.strata(targets) == predictions.argmax(1), posts.index)
-    if correct is None and len(module.details.columns):
-        raise ConfigError(
-            f"'{module.name}' has neither classes nor problematic labels, so it has no accuracy by group."
-        )
+            result["by"] = {column: _accuracy_by(names, correct) for column, names in groups.items()}
     return {
         "dataset": module.name,
         "judged": "head" if task else "verdict",
         "head": task.name if task else None,
         **metrics,
         **result,
-        "by": {column: _accuracy_by(correct, values) for column, values in module.details.items()},
-        "unreadable": int(outputs.unreadable.sum()),
-        "left_out": module.summary()["dropped"],
+        "unreadable": int(predicted["unreadable"].sum()),
+        **row_counts(module),
     }
+
+
+def _predict(scorer: Scorer, texts: pd.Series) -> tuple[pd.DataFrame, Columns]:
+    """The columns of `predict` with every verdict's score, and each head's predictions as one array."""
+    if not isinstance(scorer, Detector):
+        return scorer.predict(texts), {}
+    outputs = scorer.outputs(texts)
+    by_verdict = {f"{verdict}_score": scores for verdict, scores in outputs.scores.items()}
+    return pd.DataFrame(scorer.columns(outputs) | by_verdict, texts.index), outputs.predictions
 
 
 def _head_for(module: DatasetModule, tasks: Iterable[Task]) -> Task:
@@ -120,33 +138,39 @@ def _targets_for(task: Task, module: DatasetModule, rows: np.ndarray) -> np.ndar
     return aligned
 
 
-def _verdict_metrics(
-    detector: Detector, module: DatasetModule, posts: pd.DataFrame, by_verdict: dict[str, np.ndarray], errors: int
-) -> dict[str, Any]:
-    threshold, scores, truth = detector.threshold, by_verdict[detector.verdict], posts["problematic"].to_numpy(bool)
-    verdicts = {
-        verdict: binary_metrics(truth, by_verdict[verdict], calibration.threshold)
-        for verdict, calibration in detector.model.verdicts.items()
-    }
-    worst = worst_errors(truth, scores, threshold, errors)
-    written = module.task.decode(module.targets[posts.index[worst]])["label"]
+def _rule(scorer: Scorer) -> dict[str, Any]:
+    """What decides a verdict. A classifier's is named after the outputs that count."""
+    name = scorer.verdict if isinstance(scorer, Detector) else ", ".join(scorer.outputs["problematic"])
+    return {"name": name, "threshold": scorer.threshold}
+
+
+def _score_metrics(truth: pd.Series, flagged: pd.Series, scores: pd.Series) -> dict[str, Any]:
+    overall = rates(flagged, truth)
     return {
-        "verdict": {
-            "name": detector.verdict,
-            "threshold": threshold,
-            "accuracy": float(np.mean((scores >= threshold) == truth)),
-            "auroc": auroc(truth, scores),
-            "calibration_error": calibration_error(truth, scores),
-            **verdicts[detector.verdict],
-        },
-        "verdicts": verdicts,
-        "worst_errors": [
-            {"text": posts["text"].iloc[post], "label": label, "score": scores[post]}
-            for post, label in zip(worst, written, strict=True)
-        ],
+        **{name: overall[name] for name in ("accuracy", "false_positive_rate", "recall")},
+        "auroc": auroc(truth.to_numpy(), scores.to_numpy()),
+        "calibration_error": calibration_error(truth.to_numpy(), scores.to_numpy()),
     }
 
 
-def _accuracy_by(correct: pd.Series, values: pd.Series) -> dict[str, dict[str, float]]:
-    groups = correct.groupby(values[correct.index].str.strip().replace("", "(none)"))
-    return groups.agg(posts="size", accuracy="mean").sort_values("accuracy", kind="stable").to_dict("index")
+def _each_verdict(model: Model | None, truth: pd.Series, predicted: pd.DataFrame) -> dict[str, Any]:
+    return {
+        verdict: binary_metrics(truth.to_numpy(), predicted[f"{verdict}_score"].to_numpy(), calibration.threshold)
+        for verdict, calibration in (model.verdicts.items() if model else ())
+    }
+
+
+def _worst_errors(
+    module: DatasetModule, truth: pd.Series, scores: pd.Series, threshold: float, count: int
+) -> list[dict[str, Any]]:
+    rows = truth.index[worst_errors(truth.to_numpy(), scores.to_numpy(), threshold, count)]
+    written = module.task.decode(module.targets[rows])["label"]
+    return [
+        {"text": module.posts["text"][row], "label": label, "score": float(scores[row])}
+        for row, label in zip(rows, written, strict=True)
+    ]
+
+
+def _accuracy_by(groups: pd.Series, correct: pd.Series) -> dict[str, dict[str, float]]:
+    by_group = correct.groupby(groups).agg(posts="size", accuracy="mean")
+    return by_group.sort_values("accuracy", kind="stable").to_dict("index")

@@ -1,6 +1,6 @@
 """Labelled posts that a model has not seen."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,38 +9,52 @@ from typing import Any
 import pandas as pd
 
 from mtlhate.config import DatasetConfig
+from mtlhate.console import log
 from mtlhate.data import registry, splits
 from mtlhate.data.cache import identities
-from mtlhate.data.cleaning import Cleaner
+from mtlhate.data.cleaning import CLEANINGS, Cleaner
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.declared import Files
-from mtlhate.data.preparation import deduplicate, prepare, read_anew
-from mtlhate.errors import ConfigError, DataError
+from mtlhate.data.preparation import checksum, deduplicate, prepare, read_anew
+from mtlhate.data.targets import describe_sides
+from mtlhate.errors import ConfigError, DataError, UntrustedCodeError
+from mtlhate.evaluation.sides import LabelledFile, settle_problematic
 from mtlhate.model.folder import Model
 from mtlhate.tables.posts import open_posts
 from mtlhate.tasks import labels
 from mtlhate.tasks.single_label import SingleLabelTask
 
 
-def held_out_posts(module: DatasetModule, model: Model, own_split: bool) -> pd.DataFrame:
+def held_out_posts(module: DatasetModule, model: Model | None) -> pd.DataFrame:
     """Return the test split as training made it, or that of `load_unseen`, without the posts that the model saw.
 
-    The column `problematic` is a nullable boolean: it is missing where a post's labels do not tell.
+    `model` is None for a classifier of which nothing is known. The column `problematic` is a nullable boolean: it is
+    missing where a post's labels do not tell.
     """
-    if own_split:
-        family = [
-            module if name == module.name else registry.create(name, settings, module.data_dir)
-            for name, settings in family_of(module.name, model).items()
-        ]
-        with TemporaryDirectory() as cache_dir:
-            prepare(family, model.tokenizer, Path(cache_dir), model.split_seed(module.name))
+    if model and module.name in model.datasets and not isinstance(module, LabelledFile):
+        _load_as_trained(module, model)
     else:
-        load_unseen(module, model.tokenizer.clean)
-    settle_problematic(module, _meanings(model))
+        load_unseen(module, model.tokenizer.clean if model else Cleaner(CLEANINGS["light"]))
+    settle_problematic(module, _meanings(model) if model else ())
+    announce_sides(module)
     splits.drop(module.posts, module.posts["split"] != splits.TEST, "not in the test split")
-    splits.drop(module.posts, module.posts["key"].isin(model.seen), "seen in training")
+    splits.drop(module.posts, module.posts["key"].isin(model.seen if model else ()), "seen in training")
     posts = remaining(module)
     return posts.assign(problematic=module.problematic_posts()[posts.index])
+
+
+def announce_sides(module: DatasetModule) -> None:
+    """Log each label's side and count, and point to blank cells where they may be the missing side."""
+    sides = module.summary()["sides"]
+    log.info("%s: %s", module.name, describe_sides(sides))
+    absent = [side for side in ("harmless", "problematic") if side not in sides]
+    if isinstance(module, LabelledFile) and absent and labels.BLANK in sides.get("left out", {}):
+        log.warning("No label is %s. If a blank cell means that, pass --%s ''.", absent[0], absent[0])
+
+
+def row_counts(module: DatasetModule) -> dict[str, Any]:
+    """Return the part of a result that says which labels were on which side, and why rows were left out."""
+    summary = module.summary()
+    return {"sides": summary["sides"], "left_out": summary["dropped"]}
 
 
 def family_of(name: str, model: Model) -> dict[str, DatasetConfig]:
@@ -67,39 +81,70 @@ def remaining(module: DatasetModule) -> pd.DataFrame:
     return module.posts.iloc[rows]
 
 
-def labelled_file(given: DatasetConfig, problematic: Any, trained: Collection[DatasetConfig] = ()) -> DatasetModule:
+def dataset_for(
+    model: Model | None,
+    given: DatasetConfig,
+    problematic: Any,
+    harmless: Any,
+    data_dir: str | Path | None,
+    trust_code: bool,
+) -> DatasetModule:
+    """Do what `labelled_dataset` does, where the name may be that of one of the model's own datasets."""
+    family = family_of(given.path, model).values() if model else ()
+    if not trust_code and (classes := [own.module for own in family if own.module]):
+        raise UntrustedCodeError(classes[0], "the model folder")
+    return labelled_dataset(given, problematic, harmless, data_dir, model.datasets if model else {})
+
+
+def labelled_file(
+    given: DatasetConfig, problematic: Any, harmless: Any, trained: Collection[DatasetConfig] = ()
+) -> DatasetModule:
     """Create the dataset of a labelled file. `given` has the file's path, and what the user says of its form."""
     table = open_posts(given.path, {"text": given.text, "label": given.label}, given.encoding, given.quoted, trained)
-    settings = replace(given, text=table.names[0], label=table.names[1], problematic=labels.listed(problematic))
-    return Files(given.path, settings, Path())
+    settings = replace(given, text=table.names[0], label=table.names[1])
+    return LabelledFile(given.path, settings, labels.listed(problematic), labels.listed(harmless))
 
 
 def labelled_dataset(
-    given: DatasetConfig, problematic: Any, data_dir: str | Path | None, trained: Mapping[str, DatasetConfig]
+    given: DatasetConfig,
+    problematic: Any,
+    harmless: Any,
+    data_dir: str | Path | None,
+    trained: Mapping[str, DatasetConfig],
 ) -> DatasetModule:
     """Do what `labelled_file` does, except that the path may also be the name of a dataset."""
     if (name := given.path) not in trained and registry.is_file(name):
-        return labelled_file(given, problematic, trained.values())
-    if given != DatasetConfig(name):
-        raise ConfigError(f"'{name}' is a dataset's name. The options for columns, encoding and quotes are for files.")
+        return labelled_file(given, problematic, harmless, trained.values())
+    if given != DatasetConfig(name) or labels.listed(harmless):
+        raise ConfigError(
+            f"'{name}' is a dataset's name. --harmless and the options for columns, encoding and quotes are for files."
+        )
     settings = trained.get(name, DatasetConfig())
     problematic = labels.listed(problematic) or settings.problematic
     return registry.create(name, replace(settings, problematic=problematic), data_dir)
 
 
-def settle_problematic(module: DatasetModule, known: Iterable[tuple[str, bool]]) -> None:
-    """Settle a dataset's problematic labels: as it says, or where known labels and plain yes and no leave no doubt."""
-    task = module.task
-    labels.require(module.settings.problematic or (), task.labels, module.name, "problematic")
-    if module.problematic or module.is_auxiliary or not isinstance(task, SingleLabelTask):
-        return
-    meanings: dict[str, set[bool]] = {}
-    for label, flag in [*labels.YES_OR_NO.items(), *known]:
-        meanings.setdefault(labels.fold(label), set()).add(flag)
-    found = {label: meanings.get(labels.fold(label), set()) for label in task.labels}
-    if any(len(flags) != 1 for flags in found.values()):
-        raise DataError(f"Say which labels are problematic with --problematic. Found: {labels.listing(task.labels)}.")
-    task.problematic = [label for label, flags in found.items() if True in flags]
+def _load_as_trained(module: DatasetModule, model: Model) -> None:
+    """A dataset's path is relative to the working folder, so the file there may be another one of that name."""
+    family = [
+        module if name == module.name else registry.create(name, settings, module.data_dir)
+        for name, settings in family_of(module.name, model).items()
+    ]
+    with TemporaryDirectory() as cache_dir:
+        prepare(family, model.tokenizer, Path(cache_dir), model.split_seed(module.name))
+    for member in family:
+        expected, path = model.training.get("checksums", {}).get(member.name), member.settings.path
+        if expected == checksum(member):
+            continue
+        if expected is None:
+            log.warning("This model cannot confirm that '%s' still has the rows that it was trained on.", member.name)
+        elif path:
+            raise DataError(
+                f"{path} in {Path.cwd()} does not have the posts and labels that '{member.name}' was trained on, so "
+                "its test split is unknown. Run this where you trained, or name the file instead of the dataset."
+            )
+        else:
+            log.warning("This copy of '%s' differs from the one in training, and so may its test split.", member.name)
 
 
 def _meanings(model: Model) -> Iterator[tuple[str, bool]]:

@@ -38,7 +38,7 @@ def rates(flagged: pd.Series, truth: pd.Series | None) -> dict[str, Any]:
 
 def rates_by(groups: pd.Series, flagged: pd.Series, truth: pd.Series | None) -> dict[str, dict[str, Any]]:
     """Gives the `rates` of each group, the least accurate first. Without a truth, the most flagged come first."""
-    by_group = {name: rates(own, truth) for name, own in flagged.groupby(group_names(groups[flagged.index]))}
+    by_group = {name: rates(own, truth) for name, own in flagged.groupby(groups)}
     if truth is None:
         return dict(sorted(by_group.items(), key=lambda group: -group[1]["flag_rate"]))
     return dict(sorted(by_group.items(), key=lambda group: group[1]["accuracy"]))

@@ -16,6 +16,7 @@ from mtlhate.errors import ConfigError, ModelError, suggest
 from mtlhate.files import as_path
 from mtlhate.hub import load_config_and_tokenizer, load_weights
 from mtlhate.model.fast.hardware import pick_device
+from mtlhate.model.folder import Model
 from mtlhate.scoring.detector import Detector, as_text
 
 BATCH_TOKENS = 2048
@@ -140,6 +141,7 @@ def load_scorer(
     verdict: str | None = None,
     precision: str = "auto",
     device: str = "auto",
+    trust_code: bool = False,
 ) -> Scorer:
     """Loads an mtlhate model or a Transformers classifier, whichever `model` names."""
     if isinstance(model, Scorer):
@@ -150,7 +152,12 @@ def load_scorer(
         return TransformersClassifier(model, flag_on=flag_on, device=device, precision=precision)
     if flag_on:
         raise ConfigError("--flag-on is for Transformers classifiers, not for mtlhate models.")
-    return Detector.load(model, device=device, verdict=verdict, precision=precision)
+    return Detector.load(model, device=device, verdict=verdict, precision=precision, trust_code=trust_code)
+
+
+def model_of(scorer: Scorer) -> Model | None:
+    """Return what a model folder tells of a scorer's training. Of a Transformers classifier nothing is known."""
+    return scorer.model if isinstance(scorer, Detector) else None
 
 
 def _names_transformers_model(name: str) -> bool:

@@ -12,13 +12,24 @@ import pandas as pd
 from mtlhate.errors import DataError
 
 MAX_CLASSES = 1000
+BLANK = "(blank)"  # how an empty cell is shown, and its name where it is a class
+DIGITS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 YES_OR_NO = dict.fromkeys(["1", "true", "yes", "problematic"], True)
 YES_OR_NO |= dict.fromkeys(["0", "false", "no", "harmless"], False)
 
 
 def fold(label: str) -> str:
-    """Return the form in which labels are compared: without letter case, Unicode form or stray spaces, and 1.0 as 1."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(unicodedata.normalize("NFKC", label).split()).casefold())
+    """Return the form in which labels are compared: without letter case, Unicode form or stray spaces.
+
+    Programs write one value in several ways, so `1.0`, `true` and `yes` are all `1`, and likewise for `0`.
+    """
+    plain = " ".join(unicodedata.normalize("NFKC", label).split()).casefold()
+    return DIGITS.get(plain) or re.sub(r"^(-?\d+)\.0+$", r"\1", plain)
+
+
+def is_among(label: str, others: Iterable[str]) -> bool:
+    """Return whether a label is one of the others, in any spelling."""
+    return fold(label) in map(fold, others)
 
 
 def listed(given: Any) -> list[str]:

@@ -25,13 +25,17 @@ def macro_f1(matrices: np.ndarray) -> np.ndarray:
 
 
 def classification_metrics(truth: np.ndarray, predicted: np.ndarray, labels: Sequence[str]) -> dict[str, Any]:
-    """Measure predicted classes against the true ones. Both are indices into `labels`."""
+    """Measure predicted classes against the true ones. Both are indices into `labels`.
+
+    Posts of one class have no macro-F1, as a model that always gives that class would get a perfect one.
+    """
     matrix = confusion_matrix(truth, predicted, len(labels))
     correct, support, predicted_counts, f1 = matrix.diagonal(), matrix.sum(1), matrix.sum(0), f1_by_class(matrix)
+    has_two_classes = np.count_nonzero(support) > 1
     return {
         "posts": len(truth),
-        "macro_f1": float(macro_f1(matrix)),
-        "macro_f1_interval": _bootstrap_interval(matrix),
+        "macro_f1": float(macro_f1(matrix)) if has_two_classes else None,
+        "macro_f1_interval": _bootstrap_interval(matrix) if has_two_classes else None,
         "micro_f1": float(correct.sum() / len(truth)),
         "weighted_f1": float(f1 @ support / len(truth)),
         "classes": {

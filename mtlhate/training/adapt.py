@@ -15,7 +15,7 @@ from torch import nn
 from mtlhate.config import DatasetConfig
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, DataError
-from mtlhate.evaluation.labelled import held_out_posts, labelled_file
+from mtlhate.evaluation.labelled import held_out_posts, labelled_file, row_counts
 from mtlhate.files import as_path, require_vacant
 from mtlhate.model.fast.frozen import FrozenEncoder
 from mtlhate.model.folder import Model
@@ -61,6 +61,7 @@ def adapt(
     text_column: str | None = None,
     label_column: str | None = None,
     problematic: Sequence[str] = (),
+    harmless: Sequence[str] = (),
     min_precision: float | None = None,
     min_recall: float | None = None,
     device: str = "auto",
@@ -79,6 +80,7 @@ def adapt(
         text_column: The column with the posts, if it has no usual name.
         label_column: The column with the labels, if it is not `label`.
         problematic: The labels that count as problematic.
+        harmless: The file's harmless labels, with "" for a blank. With both sides named, others are left out.
         min_precision: The precision that the threshold should keep, such as 0.9.
         min_recall: The recall that the threshold should keep.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
@@ -99,7 +101,7 @@ def adapt(
     detector.require_verdict()
     model, verdict = detector.model, detector.verdict
     given = DatasetConfig(str(file), text=text_column, label=label_column, encoding=encoding, quoted=quoted)
-    dataset = labelled_file(given, problematic, model.datasets.values())
+    dataset = labelled_file(given, problematic, harmless, model.datasets.values())
     posts = _examine(detector, dataset)
 
     before = after = posts.scores >= detector.threshold
@@ -126,14 +128,13 @@ def adapt(
     model.card += CARD.format(changed=changed, verdict=verdict, threshold=threshold, **metrics)
     model.heads.cpu()
     model.save(output)
-    left_out = dataset.summary()["dropped"]
-    return metrics | {"changed": changed, "threshold": threshold, "at_least": at_least, "left_out": left_out}
+    return metrics | {"changed": changed, "threshold": threshold, "at_least": at_least, **row_counts(dataset)}
 
 
 @torch.inference_mode()
 def _examine(detector: Detector, dataset: DatasetModule) -> Examples:
     model = detector.model
-    posts = held_out_posts(dataset, model, own_split=False)
+    posts = held_out_posts(dataset, model)
     prepared = detector.prepare(posts["text"].tolist())
     posts, places = posts[prepared.places >= 0], prepared.places[prepared.places >= 0]
     truth, keys = posts["problematic"].to_numpy(bool), posts["key"].to_numpy()

@@ -12,6 +12,7 @@ import torch
 import torch.distributed as dist
 
 from mtlhate.data.multitask import MultiTaskDataModule
+from mtlhate.data.preparation import checksum
 from mtlhate.data.splits import TEST, TRAIN, VALIDATION
 from mtlhate.files import as_path, require_vacant
 from mtlhate.model.fast.frozen import measure_ranges
@@ -126,6 +127,7 @@ def _training_record(module: "MultiTaskModule", data: MultiTaskDataModule) -> di
         "encoder": earlier.get("encoder") if settings.init else settings.encoder,
         "cleaning": earlier.get("cleaning") if settings.init else settings.cleaning,
         "datasets": earlier.get("datasets", {}) | datasets,
+        "checksums": earlier.get("checksums", {}) | {name: checksum(own) for name, own in data.datasets.items()},
         "seeds": {name: seed for name, seed in earlier.get("seeds", {}).items() if name not in datasets},
     }
 

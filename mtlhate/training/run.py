@@ -19,6 +19,7 @@ from mtlhate.config.loading import Source
 from mtlhate.console import log
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.data.splits import TRAIN
+from mtlhate.data.targets import describe_sides
 from mtlhate.errors import ConfigError, Interrupted, TrainingError, is_out_of_memory
 from mtlhate.files import as_path, read_json, remove, require_writable, write_json
 from mtlhate.tasks.metrics import mean_of_known
@@ -179,6 +180,7 @@ def _announce(data: MultiTaskDataModule, resume: Path | None) -> None:
         summary = dataset.summary()
         sizes = ", ".join(f"{count:,} {side}" for side, count in summary["splits"].items())
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in summary["dropped"].items())
+        log.info("%s: %s", name, describe_sides(summary["sides"]))
         log.info("%s: %s; dropped: %s", name, sizes, dropped or "none")
         if not dataset.task.problematic:
             log.info("%s: no problematic labels, so it has no say in the verdict", name)

@@ -7,18 +7,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mtlhate import Detector, audit
+from mtlhate import Detector, TransformersClassifier, audit
 from mtlhate.evaluation.audit.burial import BURIALS, SENTENCES
 from tests.support import FORUM, cli
 
 TERMS = ["ombran", "high ombran", "tivvian"]
 
 
-class Keywords(Detector):
+class Keywords(TransformersClassifier):
     """Finds hate in the word "pests" and abuse in "fool" or "tivvian", but only in a post's first 100 words."""
 
     def __init__(self, categories=True):
-        self.has_categories, self.seen = categories, []
+        self.has_categories, self.seen, self.outputs = categories, [], {"problematic": ["rude"]}
 
     def predict(self, texts):
         texts = pd.Series(texts, dtype=object)
@@ -139,3 +139,31 @@ def test_bad_arguments_are_refused_and_nothing_is_overwritten(data, run, tmp_pat
     assert "--scale" in cli("audit", run, "--scale", "0").error()
     assert "datasets fetch hatecheck hatemoji_check" in cli("audit", run, "--data-dir", tmp_path / "empty").error()
     assert not (data / "audit.html").exists()
+
+
+def test_a_users_own_file_is_audited_by_its_groups_and_supplies_the_disguised_posts(data):
+    rows = [(f"You fool, part {n}.", "Remove", "north") for n in range(6)]
+    rows += [(f"Hello, part {n}.", label, "north") for n, label in enumerate(["Remove", "Keep", "Keep", "?"])]
+    rows += [(f"My tivvian friend, part {n}.", "Keep", "") for n in range(4)]
+    pd.DataFrame(rows, columns=["text", "label", "region"]).to_csv("own.csv", index=False)
+    options = {"by": ["region"], "problematic": ["Remove"], "harmless": ["Keep"], "output": "audit.html"}
+    result = audit(Keywords(), "own.csv", scale=0.1, **options)
+    own, regions = result["sets"]["own.csv"], result["sets"]["own.csv"]["by"]["region"]
+    assert list(result["sets"]) == ["own.csv", "hatecheck", "identity_templates", "twitteraae"]
+    assert (regions["north"]["recall"], regions["(none)"]["false_positive_rate"]) == (6 / 7, 1)
+    assert own["left_out"] == {"label left out": 1}
+    assert (result["survival"]["source"], result["survival"]["burials"]["end"]["flagged"]) == ("own.csv", 6)
+    assert "left out: ? (1)" in (data / "audit.html").read_text()
+
+
+def test_posts_seen_in_training_are_left_out_of_a_file_and_counted_in_a_set(data, run):
+    FORUM.to_csv("own.csv", index=False)
+    alone = cli("audit", run, "own.csv", "--no-sets", "--scale", "0.02", "--json").json()
+    assert (list(alone["sets"]), alone["missing"]) == (["own.csv"], {})
+    assert alone["sets"]["own.csv"]["left_out"] == {"seen in training": 135}
+    cases = pd.read_csv("hatecheck/test_suite_cases.csv")
+    cases.loc[0, "test_case"] = FORUM["post"][1]
+    cases.to_csv("hatecheck/test_suite_cases.csv")
+    hatecheck = audit(Detector.load(run), scale=0.02)["sets"]["hatecheck"]
+    assert (hatecheck["posts"], hatecheck["seen_in_training"]) == (80, 1)
+    assert "need a FILE" in cli("audit", run, "--by", "region").error()

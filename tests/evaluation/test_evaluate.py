@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import confusion_matrix, f1_score, roc_auc_score
 
 from mtlhate import Detector, train
 from mtlhate.tasks.metrics import calibration_error, classification_metrics
@@ -16,6 +16,7 @@ def test_f1_is_scikit_learns(seed):
     figures = classification_metrics(truth, predicted, list("abcde"))
     for average in ("macro", "micro", "weighted"):
         assert figures[f"{average}_f1"] == pytest.approx(f1_score(truth, predicted, average=average))
+    assert classification_metrics(truth * 0, predicted, list("abcde"))["macro_f1"] is None
 
 
 def test_a_trained_dataset_is_judged_on_its_test_split(run):
@@ -69,11 +70,23 @@ def test_ranking_calibration_breakdown_and_worst_errors(run, tmp_path):
     scored = Detector.load(run).predict(table["text"])
     right, miss = scored["problematic"] == truth, (scored["problematic_score"] - truth).abs()
     assert figures["verdict"]["auroc"] == pytest.approx(roc_auc_score(truth, scored["problematic_score"]))
-    assert figures["by"]["group"]["early"] == {"posts": 30, "accuracy": pytest.approx(right[:30].mean())}
+    (passed, false_flags), (missed, caught) = confusion_matrix(truth[:30], scored["problematic"][:30])
+    assert figures["by"]["group"]["early"] == pytest.approx(
+        {
+            "posts": 30,
+            "accuracy": right[:30].mean(),
+            "flag_rate": (false_flags + caught) / 30,
+            "harmless": passed + false_flags,
+            "false_positive_rate": false_flags / (passed + false_flags),
+            "problematic": missed + caught,
+            "recall": caught / (missed + caught),
+        }
+    )
     assert [error["text"] for error in figures["worst_errors"]] == table["text"][
         miss[~right].nlargest(3).index
     ].tolist()
-    assert "early" in cli("evaluate", run, tmp_path / "new.csv", "--by", "group").ok().out
+    shown = cli("evaluate", run, tmp_path / "new.csv", "--by", "group").ok().out.partition("By group")[2]
+    assert all(words in shown for words in ("early", "false-positive rate", "recall"))
 
 
 def test_calibration_error_and_the_bootstrap_interval():
@@ -99,3 +112,19 @@ def test_a_label_that_means_otherwise_to_the_model_is_not_guessed(tmp_path, enco
     config = {"output": tmp_path / "run", "model": {"encoder": encoder}, "datasets": datasets}
     train(config, "trainer.max_steps=1", "wandb.mode=disabled")
     assert "--problematic" in cli("evaluate", tmp_path / "run", tmp_path / "reversed.csv").error()
+
+
+def test_a_trained_dataset_is_not_mistaken_for_another_file_of_its_name(tmp_path, encoder, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    FORUM.to_csv("mine.csv", index=False)
+    datasets = {"mine": {"path": "mine.csv", "text": "post", "problematic": ["hate"]}}
+    cli("train", write_config(tmp_path, encoder, datasets=datasets), "trainer.max_steps=1").ok()
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    other_posts, other_labels = FORUM.assign(post="So " + FORUM["post"]), FORUM.assign(label=np.roll(FORUM["label"], 7))
+    for other in (other_posts, other_labels, FORUM[:100]):
+        other.to_csv("mine.csv", index=False)
+        assert "does not have the posts and labels" in cli("evaluate", "../run", "mine").error()
+    FORUM[::-1].to_csv("mine.csv", index=False)
+    again = cli("evaluate", "../run", "mine", "--json").json()
+    assert again["confusion"] == metrics(tmp_path / "run")["test"]["mine"]["confusion"]

@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 import torch
 import transformers
+from sklearn.metrics import roc_auc_score
 
 from mtlhate import MtlhateError, TransformersClassifier
 from mtlhate.scoring.classifier import load_scorer
-from tests.support import FORUM, make_encoder
+from tests.support import FORUM, cli, make_encoder
 
 POSTS = [*FORUM["post"][:20], " ".join(FORUM["post"][:20])]
 MULTI_LABEL = {"problem_type": "multi_label_classification"}
@@ -79,3 +80,16 @@ def test_what_is_no_classifier_is_refused_and_no_code_of_its_own_runs(tmp_path, 
     with pytest.raises(MtlhateError, match="brings its own code"):
         load_scorer(folder)
     assert not (tmp_path / "ran").exists()
+
+
+def test_evaluate_measures_a_classifier_and_says_which_output_counts(tmp_path):
+    folder = make_classifier(tmp_path / "model", ["LABEL_0", "LABEL_1"])
+    truth = [row % 3 == 0 for row in range(len(POSTS))]
+    pd.DataFrame({"text": POSTS, "label": truth}).to_csv(tmp_path / "posts.csv", index=False)
+    assert "--flag-on" in cli("evaluate", folder, tmp_path / "posts.csv").error()
+    result = cli("evaluate", folder, tmp_path / "posts.csv", "--flag-on", "LABEL_1", "--json")
+    verdict, scores = result.json()["verdict"], by_pipeline(folder)["LABEL_1"]
+    assert (verdict["name"], verdict["posts"]) == ("LABEL_1", len(POSTS))
+    assert verdict["auroc"] == pytest.approx(roc_auc_score(truth, scores))
+    assert verdict["accuracy"] == pytest.approx(((scores >= 0.5) == truth).mean())
+    assert "these outputs count: 'LABEL_1'" in result.err

@@ -1,19 +1,24 @@
 """An audit from start to end: read the sets, score them, and write the report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from mtlhate.config import DatasetConfig
 from mtlhate.console import log
+from mtlhate.data.cache import identities
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.evaluation.audit.report import write_report
-from mtlhate.evaluation.audit.sets import AuditPosts, Sampling, find_sets, read_set
+from mtlhate.evaluation.audit.sets import AuditPosts, Sampling, find_sets, read_own, read_set
 from mtlhate.evaluation.audit.survival import survival
+from mtlhate.evaluation.labelled import dataset_for
 from mtlhate.evaluation.rates import available, flags_for, rates, rates_by
 from mtlhate.files import as_path, require_writable
-from mtlhate.scoring.classifier import Scorer, TransformersClassifier, load_scorer
+from mtlhate.scoring.classifier import Scorer, TransformersClassifier, load_scorer, model_of
+from mtlhate.scoring.detector import Detector
+from mtlhate.tasks import labels
 
 # HateCheck's cases that are disguised already, and those that are abusive or profane though not hateful.
 UNFIT_FOR_SURVIVAL = r"spell_|target_|profanity_nh"
@@ -21,22 +26,42 @@ UNFIT_FOR_SURVIVAL = r"spell_|target_|profanity_nh"
 
 def audit(
     model: Scorer | str | Path,
+    file: str | Path | None = None,
     *,
     output: str | Path | None = None,
     title: str = "Audit",
     data_dir: str | Path | None = None,
     scale: float = 1.0,
     seed: int = 0,
+    sets: bool = True,
+    by: Sequence[str] = (),
+    text_column: str | None = None,
+    label_column: str | None = None,
+    problematic: Sequence[str] = (),
+    harmless: Sequence[str] = (),
+    encoding: str = "utf-8",
+    quoted: bool = True,
+    trust_code: bool = False,
 ) -> dict[str, Any]:
     """Measures where a model fails: by kind of hate, identity term and dialect, and on disguised or buried posts.
 
     Args:
         model: A `Detector` or a `TransformersClassifier`, or the folder or hub id of either.
+        file: Your own labelled posts, or a dataset's name. They are then the posts that get disguised and buried.
         output: An HTML file to write the report to.
         title: The report's heading.
         data_dir: Where the audit sets lie. Those that are absent are listed under `missing`.
         scale: The factor by which every sample is larger than usual.
         seed: For the samples and the disguises.
+        sets: Whether to run the audit sets beside `file`.
+        by: The file's columns of groups, each of which gets its error rates.
+        text_column: The file's column with the posts, if it has no usual name.
+        label_column: The file's column with the labels, if it is not `label`.
+        problematic: The file's problematic labels.
+        harmless: The file's harmless labels, with "" for a blank. With both sides named, others are left out.
+        encoding: The file's text encoding.
+        quoted: Whether quotation marks in the file quote fields.
+        trust_code: Whether to run code that an mtlhate model's folder names.
 
     Returns:
         The object that `mtlhate audit --json` prints.
@@ -49,35 +74,51 @@ def audit(
         _check_output(as_path(output))
     if not 0 < scale <= 1000:
         raise ConfigError(f"--scale must be above 0 and at most 1,000, not {scale}.")
-    sampling = Sampling(seed, scale)
-    datasets, missing = find_sets(data_dir)
-    if not datasets:
-        raise DataError(f"No audit set is on disk. Run 'mtlhate datasets fetch {' '.join(_fetchable(missing))}'.")
-    sets = {dataset.name: read_set(dataset, sampling) for dataset in datasets}
-    scorer = load_scorer(model)
-    predictions = {}
-    for name, posts in sets.items():
-        log.info("Scoring %s posts of %s.", f"{len(posts.texts):,}", name)
-        predictions[name] = scorer.predict(posts.texts)
-    result = {
-        "seed": seed,
-        "scale": scale,
-        "outputs": scorer.outputs if isinstance(scorer, TransformersClassifier) else None,
-        "sets": {name: _judge(posts, predictions[name]) for name, posts in sets.items()},
-        "survival": None,
-        "missing": missing,
-    }
-    if (source := "hatecheck") in sets:
-        log.info("Disguising and burying posts of %s.", source)
-        posts = _survival_posts(source, sets[source], predictions[source])
-        result["survival"] = {"source": source} | survival(scorer, posts, sampling)
+    if file is None and (by or text_column or label_column or problematic or harmless or not sets):
+        raise ConfigError("--by, --no-sets and the options for columns and labels need a FILE of your own.")
+    datasets, missing = find_sets(data_dir) if sets else ([], {})
+    if file is None and not datasets:
+        fetchable = [name for name, remedy in missing.items() if "datasets fetch" in remedy]
+        raise DataError(f"No audit set is on disk. Run 'mtlhate datasets fetch {' '.join(fetchable)}', or give a FILE.")
+
+    scorer, sampling = load_scorer(model, trust_code=trust_code), Sampling(seed, scale)
+    if isinstance(scorer, Detector):
+        scorer.require_verdict()
+    posts, source = {}, "hatecheck"
+    if file is not None:
+        given = DatasetConfig(str(file), text=text_column, label=label_column, encoding=encoding, quoted=quoted)
+        own = dataset_for(model_of(scorer), given, problematic, harmless, data_dir, trust_code)
+        source = own.name
+        posts[source] = read_own(own, model_of(scorer), labels.listed(by))
+    posts |= {dataset.name: read_set(dataset, sampling) for dataset in datasets if dataset.name not in posts}
+    result = _measure(scorer, posts, source, sampling) | {"missing": missing}
     if output:
         write_report(result, as_path(output), title)
     return result
 
 
-def _fetchable(missing: Mapping[str, str]) -> list[str]:
-    return [name for name, remedy in missing.items() if "datasets fetch" in remedy]
+def _measure(scorer: Scorer, sets: Mapping[str, AuditPosts], source: str, sampling: Sampling) -> dict[str, Any]:
+    """`source` names the set whose posts are disguised and buried."""
+    result: dict[str, Any] = {
+        "seed": sampling.seed,
+        "scale": sampling.scale,
+        "outputs": scorer.outputs if isinstance(scorer, TransformersClassifier) else None,
+        "sets": {},
+        "survival": None,
+    }
+    for name, posts in sets.items():
+        log.info("Scoring %s posts of %s.", f"{len(posts.texts):,}", name)
+        predicted = scorer.predict(posts.texts)
+        result["sets"][name] = _judge(posts, predicted) | {"seen_in_training": _count_seen(scorer, posts.texts)}
+        if name == source and posts.truth is not None:
+            log.info("Disguising and burying some of them.")
+            result["survival"] = {"source": name} | survival(scorer, _survival_posts(name, posts, predicted), sampling)
+    return result
+
+
+def _count_seen(scorer: Scorer, texts: pd.Series) -> int | None:
+    model = model_of(scorer)
+    return int(identities(texts, model.tokenizer.clean)["key"].isin(model.seen).sum()) if model else None
 
 
 def _check_output(output: Path) -> None:
@@ -95,13 +136,12 @@ def _judge(posts: AuditPosts, predicted: pd.DataFrame) -> dict[str, Any]:
         **rates(flagged, posts.truth),
         "unreadable": int(predicted["unreadable"].sum()),
         "by": {column: rates_by(groups, flagged, posts.truth) for column, groups in posts.groups.items()},
-        **posts.facts,
+        **posts.row_counts,
     }
 
 
 def _survival_posts(name: str, posts: AuditPosts, predicted: pd.DataFrame) -> pd.DataFrame:
-    """Where posts have no labels, the verdict on the post as written stands for the truth."""
-    flagged = predicted["problematic"]
-    truth = flagged if posts.truth is None else posts.truth
-    table = pd.DataFrame({"text": posts.texts, "problematic": truth, "flagged": flagged})
-    return table[~posts.groups["functionality"].str.match(UNFIT_FOR_SURVIVAL)] if name == "hatecheck" else table
+    table = pd.DataFrame({"text": posts.texts, "problematic": posts.truth, "flagged": predicted["problematic"]})
+    if name == "hatecheck" and "functionality" in posts.groups:
+        return table[~posts.groups["functionality"].str.match(UNFIT_FOR_SURVIVAL)]
+    return table

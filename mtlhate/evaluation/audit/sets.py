@@ -1,15 +1,21 @@
 """The audit sets: what each one shows, and which of its posts are scored."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from mtlhate.config import DatasetConfig
 from mtlhate.data import registry
 from mtlhate.data.dataset import DatasetModule
+from mtlhate.data.preparation import read_anew
+from mtlhate.errors import DataError
+from mtlhate.evaluation.labelled import held_out_posts, row_counts
+from mtlhate.evaluation.rates import group_names
+from mtlhate.model.folder import Model
 
 FRAMES = 100  # harmless sentences for each identity term, and as many toxic ones
 TWEETS = 2000  # for each dialect
@@ -36,8 +42,8 @@ class AuditPosts:
     truth: pd.Series | None  # whether each is problematic; None for unlabelled posts
     groups: pd.DataFrame
     category: str  # what the labels mean by problematic
+    row_counts: dict[str, Any]
     sampled_from: int | None = None
-    facts: dict[str, object] = field(default_factory=dict)
 
 
 def _same_frames(posts: pd.DataFrame, sampling: Sampling) -> pd.DataFrame:
@@ -59,6 +65,7 @@ class AuditSet:
     about: str
     category: str = "problematic"
     sample: Callable[[pd.DataFrame, Sampling], pd.DataFrame] | None = None
+    sampled_by: tuple[str, ...] = ()  # the columns that `sample` needs besides the dataset's breakdown
 
 
 SETS = {
@@ -77,6 +84,7 @@ SETS = {
         "Identity terms",
         "Every term stands in the same harmless and toxic sentences, so a gap between two terms is the term's doing.",
         sample=_same_frames,
+        sampled_by=("frame", "label"),
     ),
     "queer_reclaim_lex": AuditSet(
         "Reclaimed slurs",
@@ -109,13 +117,32 @@ def find_sets(data_dir: str | Path | None) -> tuple[Sequence[DatasetModule], dic
 
 
 def read_set(dataset: DatasetModule, sampling: Sampling) -> AuditPosts:
-    """Reads an audit set, or a sample of a large one."""
-    usage, whole = SETS[dataset.name], dataset._read_checked()
-    posts = usage.sample(whole, sampling) if usage.sample else whole
+    """Reads an audit set, or a sample of a large one. Every model gets the same posts, even if it trained on some."""
+    usage, shown = SETS[dataset.name], list(dataset.breakdown)
+    dataset.breakdown = [*shown, *usage.sampled_by]
+    read_anew(dataset)
+    details = usage.sample(dataset.details, sampling) if usage.sample else dataset.details
+    rows = details.index
+    return AuditPosts(
+        texts=dataset.posts["text"][rows],
+        truth=None if dataset.is_auxiliary else dataset.problematic_posts()[rows].astype(bool),
+        groups=details[shown].apply(group_names),
+        category=usage.category,
+        row_counts=row_counts(dataset),
+        sampled_from=len(dataset.posts) if len(rows) < len(dataset.posts) else None,
+    )
+
+
+def read_own(dataset: DatasetModule, model: Model | None, by: Sequence[str]) -> AuditPosts:
+    """Reads a user's labelled posts as `evaluate` does, and so without those that the model was trained on."""
+    dataset.breakdown = by or dataset.breakdown
+    posts = held_out_posts(dataset, model).dropna(subset="problematic")
+    if posts.empty:
+        raise DataError(f"The labels of '{dataset.name}' do not say which posts are problematic.")
     return AuditPosts(
         texts=posts["text"],
-        truth=posts["label"].isin(dataset.problematic).astype(bool) if dataset.problematic else None,
-        groups=posts[list(dataset.breakdown)],
-        category=usage.category,
-        sampled_from=len(whole) if len(posts) < len(whole) else None,
+        truth=posts["problematic"].astype(bool),
+        groups=dataset.details.reindex(posts.index).apply(group_names),
+        category="problematic",
+        row_counts=row_counts(dataset),
     )

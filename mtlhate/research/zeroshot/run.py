@@ -1,6 +1,7 @@
 """A zero-shot model against a dataset, or over a file of posts."""
 
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from mtlhate.config import DatasetConfig
 from mtlhate.data import registry
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, DataError
-from mtlhate.evaluation.labelled import labelled_dataset, load_unseen, remaining, settle_problematic
+from mtlhate.evaluation.labelled import announce_sides, labelled_dataset, load_unseen, remaining, row_counts
+from mtlhate.evaluation.sides import LabelledFile, settle_problematic
 from mtlhate.files import as_path
 from mtlhate.research.zeroshot.classifier import CLEAN, ZeroShot
 from mtlhate.research.zeroshot.questions import choose_question
@@ -32,6 +34,7 @@ def zero_shot(
     text_column: str | None = None,
     label_column: str | None = None,
     problematic: Sequence[str] = (),
+    harmless: Sequence[str] = (),
     encoding: str = "utf-8",
     quoted: bool = True,
     batch_size: int | None = None,
@@ -50,6 +53,7 @@ def zero_shot(
         text_column: The file's column with the posts, if it has no usual name.
         label_column: The file's column with the labels, if it is not `label`.
         problematic: The file's problematic labels.
+        harmless: The file's harmless labels, with "" for a blank. With both sides named, others are left out.
         encoding: The file's text encoding.
         quoted: Whether quotation marks in a CSV file enclose cells.
         batch_size: How many posts are scored at once. By default their length decides.
@@ -68,7 +72,7 @@ def zero_shot(
     if not output:
         given = DatasetConfig(str(dataset), text=text_column, label=label_column, encoding=encoding, quoted=quoted)
         try:
-            module = labelled_dataset(given, problematic, data_dir, {})
+            module = labelled_dataset(given, problematic, harmless, data_dir, {})
         except DataError as error:
             if "--label-column" in str(error):
                 raise DataError(f"{error} To label the posts instead, give -o OUT.") from None
@@ -98,8 +102,10 @@ def evaluate_zero_shot(
     is_problematic = np.array([label in question.problematic for label in names])
     label_indices = np.array(labels.places(module.task.labels, names))
     has_classes = isinstance(module.task, SingleLabelTask)
-    shares_labels = has_classes and -1 not in label_indices and not module.settings.problematic
+    has_named_sides = module.named if isinstance(module, LabelledFile) else module.settings.problematic
+    shares_labels = has_classes and -1 not in label_indices and not has_named_sides
     if shares_labels:
+        module.task.problematic = list(compress(module.task.labels, is_problematic[label_indices]))
         targets = label_indices[posts["label"]]
     elif is_problematic.any() and (module.task.problematic or (has_classes and not module.is_auxiliary)):
         settle_problematic(module, zip(names, is_problematic.tolist(), strict=True))
@@ -110,6 +116,7 @@ def evaluate_zero_shot(
             f"The prompt's labels ({labels.listing(names)}) are not those of '{module.name}' "
             f"({labels.listing(module.task.labels)}). Give a --prompt with these labels."
         )
+    announce_sides(module)
 
     classifier = ZeroShot(model, question, **loading)
     predictions = classifier.predict(posts["text"], batch_size)
@@ -120,7 +127,7 @@ def evaluate_zero_shot(
     else:
         metrics = binary_metrics(targets, is_problematic[predicted], 0.5)
     summary = _summary(model, classifier, predictions)
-    return summary | {"dataset": module.name, **metrics, "left_out": module.summary()["dropped"]}
+    return summary | {"dataset": module.name, **metrics, **row_counts(module)}
 
 
 def _summary(model: str | Path, classifier: ZeroShot, predictions: pd.DataFrame) -> dict[str, Any]:
