@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,19 +35,25 @@ PUBLISHED = {
 # These are only read, since splitting them all together takes long.
 FURTHER = {
     "context_toxicity": {"toxic": 151 + 59, "non-toxic": 19790},
+    "convabuse": {"abusive": 717, "homophobic": 27, "intellectual": 117, "sexist": 93, "sex_harassment": 211},
     "counter_context": {"hate": 1919, "neutral": 3304, "counter-speech": 1622},
     "germeval2018": {"ABUSE": 1795, "INSULT": 976, "PROFANITY": 119, "OTHER": 5651},
+    "ghc": {"hd": 1857 + 491, "cv": 131 + 24, "vo": 1379 + 369},
     "hatemoji_build": {"hate": 2965, "non-hate": 2947},
     "hatexplain": {"hatespeech": 5935, "offensive": 5480, "normal": 7814},
     "implicit_hate": {"explicit_hate": 1089, "implicit_hate": 7100, "not_hate": 13291},
     "md_agreement": {"offensive": 3368, "not-offensive": 7385},
+    "popquorn": {"offensiveness": 1500},
     "surge_toxicity": {"Toxic": 501, "Not Toxic": 499},
+    "told_br": {"homophobia": 176, "obscene": 2403, "insult": 1869, "racism": 33, "misogyny": 133, "xenophobia": 42},
     "toxigen": {"toxic": 3383, "benign": 5577},
     "tweeteval_offensive": {"offensive": 4640, "not-offensive": 9460},
 }
 TEST_POSTS = {
+    "convabuse": 853,
     "counter_context": 713,
     "germeval2018": 3532,
+    "ghc": 5510,
     "hatemoji_build": 593,
     "hatexplain": 1924,
     "md_agreement": 3057,
@@ -115,6 +123,37 @@ def test_a_corpus_splits_by_its_groups(name, group):
     assert used["split"].groupby(dataset.read()[group]).nunique().max() == 1
 
 
+@needs_corpora
+def test_jigsaw_in_a_sample_of_the_publishers_file(tmp_path):
+    (tmp_path / "jigsaw-toxic").mkdir()
+    shutil.copy(CORPORA / "jigsaw-toxic" / "train_sample.csv", tmp_path / "jigsaw-toxic" / "train.csv")
+    dataset = registry.create("jigsaw_toxic", DatasetConfig(), tmp_path)
+    dataset.load()
+    assert list(dataset.summary()["labels"].values()) == [1356, 167, 729, 47, 693, 134]
+
+
+def test_mhs_joins_the_rows_of_a_stand_in_by_comment(tmp_path):
+    votes = pd.DataFrame({"comment_id": [7, 3, 7], "text": ["rude", "fine", "rude"], "insult": [4.0, 0.0, 2.0]})
+    votes = votes.assign(hate_speech_score=[0.6, 0.5, 0.6], humiliate=3.0, dehumanize=0.0, violence=1.0, genocide=0.0)
+    dataset = registry.create("mhs", DatasetConfig(), tmp_path)
+    dataset.folder.mkdir()
+    votes.to_parquet(dataset.folder / dataset.downloads[0].file)
+    dataset.load()
+    assert dataset.posts["text"].tolist() == ["fine", "rude"]
+    assert dataset.targets.tolist() == [[0, 0, 1, 0, 0, 0], [1, 0.5, 1, 0, 0, 0]]
+
+
+def test_civil_comments_reads_the_shards_of_a_stand_in(tmp_path):
+    dataset = registry.create("civil_comments", DatasetConfig(split="publisher"), tmp_path)
+    dataset.folder.mkdir()
+    for download in dataset.downloads:
+        shares = dict.fromkeys(dataset.label_columns, np.float32([0, 0])) | {"toxicity": np.float32([0.75, 0.25])}
+        pd.DataFrame({"text": ["rude", "fine"], **shares}).to_parquet(dataset.folder / download.file)
+    dataset.load()
+    assert dataset.summary()["splits"] == {"train": 4, "validation": 2, "test": 2}
+    assert dataset.targets[:, 0].tolist() == [0.75, 0.25] * 4
+
+
 def test_conversations_in_the_publishers_format(tmp_path):
     rows = [
         ("1. a\n2. \tb\n3. \t\tc\n", "1. one\n2. \ttwo, in\n5. two lines\n3. \t\t[deleted]\n", "[2, 9]"),
@@ -147,7 +186,7 @@ def test_the_list_describes_every_built_in():
     listed = cli("datasets", "list", "--json").json()
     assert {*PUBLISHED, *FURTHER, "pubfigs_l"} <= set(listed)
     assert all(
-        entry["citation"] and entry["terms"] and set(entry["problematic"]) < set(entry["labels"])
+        entry["citation"] and entry["terms"] and set(entry["problematic"]) <= set(entry["labels"])
         for entry in listed.values()
     )
     assert "stormfront" in cli("datasets", "list").ok().out

@@ -69,7 +69,7 @@ class ModelConfig:
     """The section `model`: the encoder, the text that it reads, and the heads."""
 
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    cleaning: str = one_of("light", "paper")
+    cleaning: str = one_of("light", "robust", "paper")
     window: int = between(8, default=512)
     pooling: str = one_of("mean", "first", "pooler")
     dropout: float | None = between(0, 0.9, default=0.0)

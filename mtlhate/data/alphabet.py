@@ -6,7 +6,7 @@ from functools import cached_property
 import regex
 import tokenizers
 
-from mtlhate.data.cleaning import essence
+from mtlhate.data.cleaning import fingerprint
 
 LETTER = regex.compile(r"\p{L}")
 FOREIGN = regex.compile(r"[^\P{L}a-zA-Z]")
@@ -27,7 +27,7 @@ class Alphabet:
         """Whether most of the letters are unknown, outside links and handles."""
         if text.isascii() or not FOREIGN.search(text):
             return False
-        letters = LETTER.findall(essence(text))
+        letters = LETTER.findall(fingerprint(text))
         foreign = [letter for letter in letters if not letter.isascii()]
         if 2 * len(foreign) <= len(letters):  # spares building `_known`
             return False

@@ -12,7 +12,7 @@ import pyarrow as pa
 from filelock import FileLock
 
 from mtlhate.console import progress
-from mtlhate.data.cleaning import Cleaner, essence
+from mtlhate.data.cleaning import Cleaner, fingerprint
 from mtlhate.data.tokenizer import Tokenizer
 from mtlhate.errors import OutputError
 from mtlhate.files import atomic
@@ -31,7 +31,9 @@ def identify(texts: list[str], cleaned: list[str]) -> dict[str, np.ndarray]:
     """Hash posts twice. Those with one `copy` are the same to the model; those with one `key` are near-copies."""
     return {
         "copy": np.array([hash64(text) if text else EMPTY for text in cleaned], np.uint64),
-        "key": np.array([hash64(essence(raw) or text) for raw, text in zip(texts, cleaned, strict=True)], np.uint64),
+        "key": np.array(
+            [hash64(fingerprint(raw) or text) for raw, text in zip(texts, cleaned, strict=True)], np.uint64
+        ),
     }
 
 
@@ -45,7 +47,7 @@ class TokenCache:
     """The token ids and identities of a column of texts, filed under its content, the cleaning and the tokenizer."""
 
     def __init__(self, texts: pd.Series, tokenizer: Tokenizer, folder: Path, name: str) -> None:
-        digest = hashlib.sha256(json.dumps([tokenizer.definition, tokenizer.clean.rules, essence.rules]).encode())
+        digest = hashlib.sha256(json.dumps([tokenizer.definition, tokenizer.clean.rules, fingerprint.rules]).encode())
         for chunk in _chunks(texts):
             digest.update(json.dumps(chunk).encode())
         path = folder / f"{digest.hexdigest()[:32]}.arrow"

@@ -122,7 +122,7 @@ class Cleaner:
 
 # What two copies of a post share when they differ in case, punctuation, links, handles or a retweet mark.
 # Saved models hold hashes of it, so a change here needs a new model format.
-essence = Cleaner([*_DECODE, {"rule": "lower"}, _replace(rf"^\W*rt\b|{URL}|{MENTION}|{EMOJI_GLUE}|[^\w@]+|@", "")])
+fingerprint = Cleaner([*_DECODE, {"rule": "lower"}, _replace(rf"^\W*rt\b|{URL}|{MENTION}|{EMOJI_GLUE}|[^\w@]+|@", "")])
 
 # For people to read: nothing that leads to a person or a page.
 masked = Cleaner(

@@ -11,6 +11,8 @@ from mtlhate.config import ModelConfig
 from mtlhate.data.alphabet import Alphabet
 from mtlhate.data.cleaning import CLEANINGS, NAME_EMOJI, Cleaner, Rule
 
+LONGEST_WORD = 100  # characters; WordPiece makes a longer word one unknown token
+
 
 class Tokenizer:
     """Cleans a post, turns it into token ids, and cuts a long one into windows of at most `window` tokens."""
@@ -22,6 +24,7 @@ class Tokenizer:
         self._backend.no_truncation()
         self._backend.encode_special_tokens = True  # "[SEP]" in a post is plain text
         self.alphabet = Alphabet(self._backend)
+        self._unknown_ids = {self._backend.token_to_id(token) for token in ("[UNK]", "<unk>")}
         probe = self._backend.encode("a")
         ids, ordinary = np.array(probe.ids, np.int32), np.flatnonzero(np.array(probe.special_tokens_mask) == 0)
         self.prefix, self.suffix = ids[: ordinary[0]], ids[ordinary[-1] + 1 :]
@@ -39,7 +42,7 @@ class Tokenizer:
     def for_vocabulary(cls, backend: tokenizers.Tokenizer, cleaning: str, window: int) -> "Tokenizer":
         """Wrap a tokenizer. Emoji reach the encoder by their names where its vocabulary cannot tell them apart."""
         blind = backend.encode("\N{PILE OF POO}").ids == backend.encode("\N{ROSE}").ids
-        naming = NAME_EMOJI if blind and cleaning == "light" else []
+        naming = NAME_EMOJI if blind and cleaning != "paper" else []
         return cls(backend.to_str(), CLEANINGS[cleaning] + naming, window)
 
     def __call__(self, texts: Sequence[str]) -> list[np.ndarray]:
@@ -52,6 +55,14 @@ class Tokenizer:
         posts = [encoding.ids for encoding in self._backend.encode_batch_fast(cleaned, add_special_tokens=False)]
         offsets = np.cumsum([0, *map(len, posts)], dtype=np.int32)
         return np.fromiter(chain.from_iterable(posts), np.int32, offsets[-1]), offsets
+
+    def count_unknown_characters(self, cleaned: str) -> int:
+        """Return how many of a cleaned post's characters become the unknown token."""
+        if cleaned.isascii() and max(map(len, cleaned.split()), default=0) <= LONGEST_WORD:
+            return 0
+        encoding = self._backend.encode(cleaned, add_special_tokens=False)
+        tokens = zip(encoding.ids, encoding.offsets, strict=True)
+        return sum(end - start for token, (start, end) in tokens if token in self._unknown_ids)
 
     def windows(self, ids: np.ndarray) -> list[np.ndarray]:
         """Return one window, or for a long post several full ones that overlap by at least a quarter."""

@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from mtlhate.config import DatasetConfig, components
+from mtlhate.data.readability import is_unreadable
 from mtlhate.data.saved import FORMAT, MANIFEST, SEEN, TOKENIZER, SavedModel
 from mtlhate.data.tokenizer import Tokenizer
 from mtlhate.files import atomic, write_json
@@ -51,6 +52,11 @@ class Model:
     def split_seed(self, dataset: str) -> int:
         """Return the seed with which a dataset was split. One that an initial model brought may have its own."""
         return self.training.get("seeds", {}).get(dataset, self.training["seed"])
+
+    def cannot_read(self, text: str, cleaned: str | None = None) -> bool:
+        """Whether a post is `unreadable`. Giving its `cleaned` form spares cleaning it again."""
+        cleaned = self.tokenizer.clean(text) if cleaned is None else cleaned
+        return is_unreadable(text, cleaned, self.tokenizer, self.training.get("languages"))
 
     def scores(self, logits: Logits, verdict: str, shift: float = 0.0) -> np.ndarray:
         """Return a verdict's calibrated score for each window."""

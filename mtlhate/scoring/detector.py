@@ -192,7 +192,7 @@ class Detector:
         """
         self.require_verdict()
         text = as_text(text, 1)
-        warn_of_unreadable(self.model.tokenizer.alphabet.cannot_read(text))
+        warn_of_unreadable(self.model.cannot_read(text))
         return explain(self.model, self.logits, head_of(self.model, head) or self.verdict, text, evaluations)
 
     def prepare(self, texts: list[Any], first_row: int = 0) -> Prepared:
@@ -200,7 +200,8 @@ class Detector:
         tokenizer = self.model.tokenizer
         distinct: dict[str, int] = {}
         texts = [as_text(text, row) for row, text in enumerate(texts, first_row + 1)]
-        places = [distinct.setdefault(tokenizer.clean(text), len(distinct)) for text in texts]
+        cleaned = [tokenizer.clean(text) for text in texts]
+        places = [distinct.setdefault(text, len(distinct)) for text in cleaned]
         ids, offsets = tokenizer.encode(list(distinct))
         filled = np.diff(offsets) > 0
         posts = [tokenizer.windows(ids[offsets[post] : offsets[post + 1]]) for post in np.flatnonzero(filled)]
@@ -208,7 +209,7 @@ class Detector:
             [window for post in posts for window in post],
             np.array([len(post) for post in posts], np.int64),
             np.where(filled, np.cumsum(filled) - 1, -1)[places],
-            np.fromiter(map(tokenizer.alphabet.cannot_read, texts), bool, len(texts)),
+            np.fromiter(map(self.model.cannot_read, texts, cleaned), bool, len(texts)),
         )
 
     def score(self, posts: Prepared, heads: bool = False, paths: bool = True) -> Columns:
@@ -248,8 +249,8 @@ def warn_of_unreadable(count: int) -> None:
     """Say how many posts the model cannot read, if any."""
     if count:
         log.warning(
-            "This model cannot read the script of %s posts, so its verdicts on them mean nothing. They are marked as "
-            "'unreadable', and need a multilingual model.",
+            "This model cannot read the language or script of %s posts, so its verdicts on them mean nothing. They are "
+            "marked as 'unreadable', and need a model that was trained on their language.",
             f"{count:,}",
         )
 

@@ -1,6 +1,7 @@
 """A model as ONNX, with all that is needed to use it without mtlhate."""
 
 import logging
+import shutil
 import warnings
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import tokenizers
 import torch
 from torch import Tensor, nn
 
+from mtlhate.data import respelling
 from mtlhate.errors import ModelError, first_line
 from mtlhate.extras import require
 from mtlhate.files import as_path, atomic, require_vacant, write_json
@@ -38,7 +40,7 @@ class Exported(nn.Module):
 def export(
     model_folder: str | Path, output: str | Path, *, verdict: str | None = None, trust_code: bool = False
 ) -> None:
-    """Write `model.onnx`, `tokenizer.json` and `export.json`, once the graph has given the library's fp32 scores.
+    """Write `model.onnx` and the files that prepare its input, once the graph has given the library's fp32 scores.
 
     Args:
         model_folder: A model folder, or the run folder that holds one.
@@ -62,6 +64,7 @@ def export(
         tokenizer.no_truncation()
         tokenizer.no_padding()
         tokenizer.save(str(draft / "tokenizer.json"))
+        shutil.copyfile(respelling.__file__, draft / "respelling.py")
         tasks = [task.to_dict() | {"task": type(task).__name__, "head": None} for task in model.heads.tasks]  # no paths
         facts = {"cleaning": model.tokenizer.clean.rules, "window": model.tokenizer.window, "datasets": tasks}
         framing = {"prefix": model.tokenizer.prefix.tolist(), "suffix": model.tokenizer.suffix.tolist()}

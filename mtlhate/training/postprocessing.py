@@ -13,6 +13,7 @@ import torch.distributed as dist
 
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.data.preparation import checksum
+from mtlhate.data.readability import find_languages
 from mtlhate.data.splits import TEST, TRAIN, VALIDATION
 from mtlhate.files import as_path, require_vacant
 from mtlhate.model.fast.frozen import measure_ranges
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from mtlhate.training.module import MultiTaskModule
 
 RANGE_POSTS = 256
+LANGUAGE_POSTS = 1000  # of each dataset
 Split = Mapping[str, Embedded]
 
 
@@ -126,10 +128,22 @@ def _training_record(module: "MultiTaskModule", data: MultiTaskDataModule) -> di
         "seed": data.seed,
         "encoder": earlier.get("encoder") if settings.init else settings.encoder,
         "cleaning": earlier.get("cleaning") if settings.init else settings.cleaning,
+        "languages": _languages(data, earlier.get("languages") if settings.init else []),
         "datasets": earlier.get("datasets", {}) | datasets,
         "checksums": earlier.get("checksums", {}) | {name: checksum(own) for name, own in data.datasets.items()},
         "seeds": {name: seed for name, seed in earlier.get("seeds", {}).items() if name not in datasets},
     }
+
+
+def _languages(data: MultiTaskDataModule, earlier: list[str] | None) -> list[str] | None:
+    """Add the training posts' languages to the initial model's. If those are not on record, the whole is unknown."""
+    if earlier is None:
+        return None
+    samples = []
+    for dataset in data.datasets.values():
+        rows = dataset.rows(TRAIN)
+        samples.append(dataset.texts(rows[:: len(rows) // LANGUAGE_POSTS + 1]))
+    return list(dict.fromkeys([*earlier, *find_languages(samples, data.tokenizer)]))
 
 
 def _measure_precisions(model: Model, windows: list[np.ndarray]) -> None:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mtlhate.config import ModelConfig
 from mtlhate.data.cache import TokenCache, hash64
-from mtlhate.data.cleaning import CLEANINGS, Cleaner, essence
+from mtlhate.data.cleaning import CLEANINGS, Cleaner, fingerprint
 from mtlhate.model.pretrained import load_pretrained
 from tests.support import DEMO, Process, assert_same_run, cli, metrics, write_config
 
@@ -33,7 +33,7 @@ def test_the_two_cleanings(raw, light, paper):
 
 
 def test_the_keys_that_saved_models_hold_do_not_change():
-    assert essence("RT @a: Good  day, all! https://t.co/x") == "gooddayall"
+    assert fingerprint("RT @a: Good  day, all! https://t.co/x") == "gooddayall"
     assert hash64("gooddayall") == 13170040890596605593
 
 
@@ -96,7 +96,7 @@ def test_two_jobs_share_a_cache(encoder, tmp_path):
 
 @pytest.mark.parametrize("ending", [" ❤\ufe0f", "🤦\u200d♂\ufe0f!", " 👍🏽", " 🇩🇰", "...", " \u200b"])
 def test_emoji_and_punctuation_do_not_make_another_post(ending):
-    assert essence("You fool" + ending) == essence("you fool")
+    assert fingerprint("You fool" + ending) == fingerprint("you fool")
 
 
 def test_a_stack_of_accents_is_cut_before_it_is_normalised():

@@ -45,7 +45,7 @@ def verdicts(detector: Detector, posts: pd.DataFrame) -> pd.DataFrame:
         {
             "problematic": scores >= detector.threshold,
             "problematic_score": scores,
-            "unreadable": posts["text"].map(detector.model.tokenizer.alphabet.cannot_read).astype(bool),
+            "unreadable": posts["text"].map(detector.model.cannot_read).astype(bool),
         }
     )
 
