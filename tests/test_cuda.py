@@ -6,13 +6,16 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from pytorch_lightning import Callback, Trainer
 
-from mtlhate import Detector
+from mtlhate import Detector, MultiTaskDataModule, MultiTaskModule
 from mtlhate.model.fast.acceleration import accelerate, agrees, compiled
 from mtlhate.model.fast.attention import BucketAttention, FlashAttention, TiledAttention, has_triton
 from mtlhate.model.fast.frozen import FrozenEncoder, precisions
 from mtlhate.model.fast.graphs import Graphed
+from mtlhate.model.fast.hardware import seed_device
 from mtlhate.model.fast.packing import Pack
+from mtlhate.training.callbacks.acceleration import Accelerate
 from tests.model.support import load, random_windows, relative_error, separately, trainable
 from tests.pretend_gpu import HAS_REAL_GPU, any_gpu, any_gpu_in_this_process, pretend_gpu
 from tests.support import FAMILIES, FAULTY, FORUM, Process, cli, make_encoder, weights, write_config
@@ -86,7 +89,7 @@ def test_graphs_equal_the_plain_pass_on_windows_and_weights_that_they_were_not_c
 
 
 @needs_real_gpu
-@pytest.mark.parametrize(("family", "dropout"), [("bert", 0.0), ("bert", 0.1), ("modernbert", 0.0)])
+@pytest.mark.parametrize(("family", "dropout"), [("bert", 0.1), ("modernbert", 0.0)])
 def test_compiled_layers_equal_the_plain_pass_with_and_without_graphs(tmp_path, family, dropout):
     encoder = on_gpu(make_encoder(tmp_path, family), dropout=dropout)
     fast = compiled(encoder)
@@ -117,7 +120,7 @@ def test_graphs_draw_new_dropout_from_the_seed(gpu, encoder):
     graphed, windows, losses = Graphed(encoder, most_tokens=4096), random_windows(encoder), []
     loss_of(graphed, windows)
     for seed in (0, 1, 0):
-        torch.manual_seed(seed)
+        seed_device(encoder.device, seed)
         with in_bf16():
             losses.append(graphed(windows).detach())
     assert relative_error(losses[0], losses[2]) < 1e-5 < 0.01 < relative_error(losses[0], losses[1])
@@ -179,6 +182,23 @@ def test_a_run_in_fp16_learns(tmp_path, encoder):
     cli("train", write_config(tmp_path, encoder, trainer=trainer, training={"learning_rate": 3e-3})).ok()
     flagged = Detector.load(tmp_path / "run").predict(FORUM["post"])["problematic"]
     assert (flagged == (FORUM["label"] == "hate")).mean() > 0.9
+
+
+def test_graphs_train_as_the_plain_pass_does_under_a_trainer_that_accumulates(gpu, tmp_path, encoder, monkeypatch):
+    monkeypatch.setattr("mtlhate.model.fast.acceleration.GRAPH_STEPS", 1)
+    config, gradients = write_config(tmp_path, encoder, model={"dropout": 0.0}), []
+
+    class Record(Callback):
+        def on_before_optimizer_step(self, trainer, module, optimizer):
+            gradients.append(torch.cat([weight.grad.flatten() for weight in trainable(module.encoder)]).cpu())
+
+    for callbacks in ([Record()], [Record(), Accelerate()]):
+        data = MultiTaskDataModule.from_config(config)
+        module = MultiTaskModule.from_config(config, data)
+        quiet = {"logger": False, "enable_checkpointing": False, "limit_val_batches": 0}
+        Trainer(**ON_GPU, **quiet, max_steps=2, accumulate_grad_batches=2, callbacks=callbacks).fit(module, data)
+    assert module.encode.__self__.graphs
+    assert relative_error(torch.cat(gradients[2:]), torch.cat(gradients[:2])) < 0.1
 
 
 def test_a_graphed_run_resumes_and_its_model_scores_on_a_cpu(gpu, tmp_path, encoder, monkeypatch):

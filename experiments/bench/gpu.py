@@ -16,7 +16,8 @@ from experiments.bench import workloads
 from experiments.bench.turns import Contender
 
 TESTS = ["tests/test_cuda.py", "tests/model/test_acceleration.py", "tests/model/test_fallbacks.py"]
-WARM_UP_SECONDS, TURN_SECONDS = 240, 25
+PYTEST_OPTIONS = "-n 6 --maxschedchunk 1 -q --tb=short --disable-warnings --durations 3 -p no:benchmark"
+WARM_UP_SECONDS, TURN_SECONDS = 240, 25  # with eight contenders, under eight minutes in all
 HEADER = "| BERT-base, posts/s | mtlhate | Best peer | H100 target |\n|---|--:|--:|--:|"
 
 
@@ -78,13 +79,13 @@ def check(output: Path) -> bool:
     """Run the tests while the contenders warm up, write the result, and return whether everything ran."""
     started = time.monotonic()
     with TemporaryDirectory() as scratch, Path(scratch, "tests.txt").open("w+") as test_log:
-        command = ["timeout", str(WARM_UP_SECONDS), sys.executable, "-m", "pytest", "-n", "4", "-q", "--tb=short"]
-        tests = subprocess.Popen([*command, "--disable-warnings", *TESTS], stdout=test_log, stderr=test_log)
+        command = ["timeout", str(WARM_UP_SECONDS), sys.executable, "-m", "pytest", *TESTS, *PYTEST_OPTIONS.split()]
+        tests = subprocess.Popen(command, stdout=test_log, stderr=test_log)
         races = list(start_races(Path(scratch), workloads.BASE, 200_000))
         tests.wait()
         lines, finished = run_races(races, started + WARM_UP_SECONDS)
         test_log.seek(0)
-        lines.append(f"\n## Tests\n\n```\n{test_log.read()}```")
+        lines.append(f"\n## Tests\n\n```\n{test_log.read()}```\n\npytest ended with status {tests.returncode}.")
     machine = f"{torch.cuda.get_device_name()}, {os.cpu_count()} CPU cores, torch {torch.__version__}"
     title = f"# GPU check\n\n{machine}. It took {time.monotonic() - started:.0f} s.\n"
     output.parent.mkdir(parents=True, exist_ok=True)

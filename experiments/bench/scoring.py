@@ -89,6 +89,7 @@ def sorted_bf16(model: Path) -> Score:
     from mtlhate.model.fast.hardware import keep_freed_memory
 
     keep_freed_memory()
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it stops to build a plan for each new shape
     device = "cuda" if torch.cuda.is_available() else "cpu"
     encoder = transformers.AutoModel.from_pretrained(model / "encoder", dtype=torch.bfloat16).to(device)
     head, tokenizer = _head(model), _tokenizer(model)

@@ -86,6 +86,7 @@ def trainer(
 
     if tuned:
         keep_freed_memory()
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it stops to build a plan for each new shape
     table = pd.read_parquet(posts)
     tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
     options: dict[str, Any] = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0} if lean else {}
@@ -93,8 +94,9 @@ def trainer(
         options["attn_implementation"] = "eager"  # the fused kernel's bf16 backward pass is slow on a CPU
     model = transformers.AutoModelForSequenceClassification.from_pretrained(encoder, **options)
     model.get_input_embeddings().requires_grad_(not lean)
-    if tuned and ON_GPU and batch > 64:  # compiling gains nothing in small steps
-        model.compile(dynamic=True)
+    if tuned and ON_GPU and batch > 64:  # small steps gain nothing, and the whole model takes minutes to compile
+        for layer in model.base_model.encoder.layer:
+            layer.compile(dynamic=True)
 
     def tokenized(split: str) -> datasets.Dataset:
         rows = table[table["split"] == split]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pytorch_lightning import LightningDataModule
 from torch.utils.data import BatchSampler, DataLoader, SubsetRandomSampler
 
@@ -173,7 +174,7 @@ class DatasetModule(LightningDataModule):
             names = self._column(table, group).str.strip().str.casefold()
             posts["group"] = pd.util.hash_array(names.where(names != "", posts["text"]).to_numpy(object))
         self.details = pd.DataFrame({name: self._column(table, self.detail_column(name)) for name in self.breakdown})
-        self._texts = posts["text"].array
+        self._texts = pa.array(posts["text"])
         self._load_labels(table)
         self.is_loaded = True
 
@@ -197,7 +198,7 @@ class DatasetModule(LightningDataModule):
 
     def texts(self, rows: np.ndarray) -> list[str]:
         """Return the texts of these rows, as they were read."""
-        return self._texts.take(rows).tolist()
+        return [self._texts[row].as_py() for row in rows.tolist()]  # Arrow's `take` would first copy the whole column
 
     def problematic_posts(self) -> pd.Series:
         """Return whether each row is problematic. It is missing where the labels do not tell."""

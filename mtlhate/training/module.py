@@ -17,6 +17,7 @@ from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.errors import ConfigError
 from mtlhate.model.fast.acceleration import tokens_per_pass
 from mtlhate.model.fast.frozen import FrozenEncoder
+from mtlhate.model.fast.hardware import seed_device
 from mtlhate.model.fast.packing import to_device
 from mtlhate.scoring.hierarchy import head_columns
 from mtlhate.tasks.base import Task, code_of
@@ -193,7 +194,7 @@ class MultiTaskModule(LightningModule):
         if not accumulated:
             self.trainer.optimizers[0].zero_grad()
         moment = np.random.SeedSequence([self.seed, self.global_step, self.global_rank, accumulated])
-        torch.manual_seed(int(moment.generate_state(1)[0]))  # so that a resumed run draws the same dropout
+        seed_device(self.encoder.device, int(moment.generate_state(1)[0]))  # a resumed run draws the same dropout
 
         *earlier, last = split_into_passes(batch, self.tokens_per_pass)
         finished = sum(self._backward_now(self._loss(part)) for part in earlier)

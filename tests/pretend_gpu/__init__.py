@@ -47,8 +47,8 @@ def any_gpu_in_this_process():
 
 def cuda_functions(capability):
     card = SimpleNamespace(name="a pretend GPU", total_memory=80 << 30, major=capability[0], minor=capability[1])
-    without_effect = ["set_device", "synchronize", "empty_cache", "manual_seed_all", "graph_pool_handle"]
-    return dict.fromkeys([*without_effect, "set_rng_state", "set_rng_state_all"], nothing) | {
+    without_effect = ["set_device", "synchronize", "empty_cache", "graph_pool_handle", "manual_seed"]
+    return dict.fromkeys([*without_effect, "manual_seed_all", "set_rng_state", "set_rng_state_all"], nothing) | {
         "is_available": lambda: True,
         "device_count": lambda: 1,
         "current_device": lambda: 0,

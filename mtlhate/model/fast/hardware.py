@@ -37,6 +37,13 @@ def has_onednn(device: torch.device) -> bool:
     return device.type == "cpu" and torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
 
 
+def seed_device(device: torch.device, seed: int) -> None:
+    """Seed the CPU and this device. `torch.manual_seed` seeds every kind of device, which takes a millisecond."""
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from handing freed activations back to the kernel, which makes each step fault them in again."""
     if platform.libc_ver()[0] == "glibc":

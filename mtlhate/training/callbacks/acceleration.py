@@ -26,6 +26,4 @@ class Accelerate(Callback):
         steps = trainer.estimated_stepping_batches - trainer.global_step
         if module.settings.accelerate == "always":
             steps = math.inf
-        # A graph's replay overwrites the gradients of the one before, so it can serve only one batch for each update.
-        batches_per_update = trainer.world_size * trainer.accumulate_grad_batches
-        module.encode = accelerate(module.encoder, step, steps, module.tokens_per_pass, batches_per_update)
+        module.encode = accelerate(module.encoder, step, steps, module.tokens_per_pass, trainer.world_size)
