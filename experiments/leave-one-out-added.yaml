@@ -1,5 +1,6 @@
 # As leave-one-out.yaml, with OLID and DynaHate always in training.
 output: runs/leave-one-out-added
+recipe: plain
 experiment:
   protocol: leave_one_out
   targets: [davidson, waseem, reddit, gab, fox, stormfront, hasoc2019, hateval]

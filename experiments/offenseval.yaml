@@ -1,6 +1,7 @@
 # "OffensEval 2023": zero-shot, label-embedding and fine-tuned models beside the shared tasks' winners.
 # Add the paper's other models by their presets, such as `llama2: {model: llama2}` or `hateBERT: {model: hatebert}`.
 output: runs/offenseval
+recipe: plain
 datasets:
   [olid_a, olid_b, olid_c, offenseval2020_en_a, offenseval2020_en_b, offenseval2020_en_c,
    offenseval2020_ar, offenseval2020_da, offenseval2020_el, offenseval2020_tr]

@@ -1,5 +1,6 @@
 # As targeted.yaml, with OLID and DynaHate in the multi-task run.
 output: runs/targeted-added
+recipe: plain
 experiment:
   protocol: targeted
   seeds: [0, 1, 2]

@@ -49,6 +49,7 @@ def ours(
         datasets[f"d{head}"] = {"path": str(path), "problematic": ["1"], "split": "split"}
     config = {
         "output": f"{folder}/run",
+        "recipe": "plain",  # the peers do not augment either
         "cache_dir": f"{folder}/cache",
         "model": {"encoder": encoder, "window": window},
         "datasets": datasets,

@@ -81,6 +81,10 @@ def print_training(metrics: Mapping[str, Any]) -> None:
     for name, own in test.items():
         if "classes" not in own:
             print_head(f"{name}: test metrics", own)
+    if categories := metrics.get("categories"):
+        keys = ["posts", "precision", "recall", "auroc", "threshold"]
+        rows = [[name, *map(own.get, keys)] for name, own in categories.items()]
+        print_table("Categories, on all test splits", ["category", *keys], rows)
 
 
 def print_head(title: str, metrics: Mapping[str, Any]) -> None:

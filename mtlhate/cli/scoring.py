@@ -17,6 +17,7 @@ def predict(
     text_column: options.TextColumn = None,
     heads: Annotated[bool, Option("--heads", help="Add each dataset's own label and probabilities.")] = False,
     verdict: options.Verdict = None,
+    policy: options.Policy = None,
     precision: options.Precision = "auto",
     device: options.Device = "auto",
     encoding: options.Encoding = "utf-8",
@@ -26,7 +27,9 @@ def predict(
     """Score a file of posts. Run it again to continue, or several times at once to share the work."""
     from mtlhate import Detector, score_file
 
-    detector = Detector.load(model, device=device, verdict=verdict, precision=precision, trust_code=trust_code)
+    detector = Detector.load(
+        model, device=device, verdict=verdict, policy=policy or (), precision=precision, trust_code=trust_code
+    )
     rows = score_file(detector, file, output, text_column=text_column, heads=heads, encoding=encoding, quoted=quoted)
     rule = f"threshold {detector.threshold:.3f}" if detector.verdict else "no verdict"
     log.info("Wrote %s rows to %s (%s, %s)", f"{rows:,}", output, detector.precision, rule)

@@ -62,6 +62,8 @@ class DatasetConfig:
     auxiliary: bool = False
     head: Any = component()
     loss: Any = component()
+    categories: Any = None
+    target: str | None = None
 
 
 @dataclass
@@ -69,13 +71,15 @@ class ModelConfig:
     """The section `model`: the encoder, the text that it reads, and the heads."""
 
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    cleaning: str = one_of("light", "robust", "paper")
-    window: int = between(8, default=512)
+    cleaning: str = one_of("robust", "light", "paper")
+    window: int = between(8, default=128)
     pooling: str = one_of("mean", "first", "pooler")
     dropout: float | None = between(0, 0.9, default=0.0)
     head_layers: int = between(1, default=1)
     head_width: int = between(1, default=512)
     verdicts: list[str] = field(default_factory=lambda: ["joint", "mean", "mv"], metadata={"choices": VERDICTS})
+    categories: bool = True
+    policy: list[str] | None = None
     init: str | None = None
     trust_code: bool = False
 
@@ -106,6 +110,9 @@ class TrainingConfig:
     nch_epochs: int = between(1, default=10)
     checkpoint_minutes: float = between(0, default=10.0)
     accelerate: str = one_of("auto", "always", "never")
+    long_posts: str = one_of("worst", "first")
+    join_rate: float = between(0, 1, default=0.15)
+    disguise_rate: float = between(0, 1, default=0.1)
     weighting: Any = component()
     sampler: Any = component()
 
@@ -130,7 +137,7 @@ class Config:
 
     output: str = "runs/default"
     seed: int = between(0, 2**32 - 1, default=0)
-    recipe: str = one_of("default", "paper")
+    recipe: str = one_of("default", "plain", "paper")
     data_dir: str = field(default_factory=lambda: str(default_data_dir()))
     cache_dir: str = field(default_factory=lambda: str(default_cache_dir()))
     model: ModelConfig = field(default_factory=ModelConfig)
@@ -184,10 +191,17 @@ class ExperimentConfig(Config):
 
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {"trainer": {"gradient_clip_val": 1.0}},
+    "plain": {
+        "model": {"cleaning": "light", "window": 512, "categories": False},
+        "training": {"long_posts": "first", "join_rate": 0.0, "disguise_rate": 0.0},
+        "trainer": {"gradient_clip_val": 1.0},
+    },
     "paper": {
         "model": {
             "encoder": "google-bert/bert-base-uncased",
             "cleaning": "paper",
+            "window": 512,
+            "categories": False,
             "pooling": "pooler",
             "dropout": None,
             "head_layers": 3,
@@ -206,6 +220,9 @@ RECIPES: dict[str, dict[str, Any]] = {
             "class_balance": 0.0,
             "dataset_balance": 1.0,
             "tune_threshold": False,
+            "long_posts": "first",
+            "join_rate": 0.0,
+            "disguise_rate": 0.0,
         },
         "trainer": {"max_epochs": 10},
     },

@@ -13,6 +13,7 @@ class Davidson(DatasetModule):
     terms = "MIT"
     classes = ("hate", "offensive", "neither")
     problematic = ("hate", "offensive")
+    categories = {"hate": ["hate"], "abuse": ["hate", "offensive"]}
     downloads = (
         Download(
             "labeled_data.csv",

@@ -13,6 +13,7 @@ class DynaHate(DatasetModule):
     terms = "CC BY 4.0"
     classes = ("hate", "nothate")
     problematic = ("hate",)
+    categories = {"hate": ["hate"]}
     downloads = (
         Download(
             "dynahate.csv",

@@ -13,6 +13,7 @@ class Fox(DatasetModule):
     terms = "MIT"
     classes = ("hate", "non-hate")
     problematic = ("hate",)
+    categories = {"hate": ["hate"]}
     downloads = (
         Download(
             "fox-news-comments.json",

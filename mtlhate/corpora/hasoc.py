@@ -12,6 +12,7 @@ class Hasoc2019(DatasetModule):
     terms = "Registration; no licence stated"
     classes = ("HATE", "OFFN", "PRFN", "NONE")
     problematic = ("HATE", "OFFN")
+    categories = {"abuse": ["HATE", "OFFN", "PRFN"], "profanity": {"labels": ["PRFN"], "unknown": ["HATE", "OFFN"]}}
     files = ("english_dataset/english_dataset.tsv", "english_dataset/hasoc2019_en_test-2919.tsv")
     instructions = "Register at https://hasocfire.github.io/hasoc/2019/dataset.html for the key to the English zip."
 

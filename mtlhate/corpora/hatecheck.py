@@ -13,6 +13,7 @@ class HateCheck(DatasetModule):
     terms = "CC BY 4.0"
     classes = ("hateful", "non-hateful")
     problematic = ("hateful",)
+    categories = {"hate": ["hateful"]}
     test_only = True
     breakdown = ("functionality", "target")
     downloads = (

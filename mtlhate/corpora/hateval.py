@@ -10,6 +10,7 @@ class HatEval(DatasetModule):
     terms = "On request, for academic use"
     classes = ("hate", "non-hate")
     problematic = ("hate",)
+    categories = {"hate": ["hate"]}
     files = ("train_en.tsv", "dev_en.tsv", "hateval2019_en_test.csv")
     instructions = "Ask for the English files with the form at http://hatespeech.di.unito.it/hateval.html."
 

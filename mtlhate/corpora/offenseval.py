@@ -14,6 +14,7 @@ class OffensEval(DatasetModule):
     terms = "CC BY 4.0"
     classes = ("OFF", "NOT")
     problematic = ("OFF",)
+    categories = {"abuse": ["OFF"], "profanity": {"unknown": ["OFF"]}}
     official_test = True
     instructions = "Get it from https://sites.google.com/site/offensevalsharedtask/."
     quoted = False

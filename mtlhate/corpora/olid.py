@@ -35,6 +35,7 @@ class OlidA(Olid):
 
     classes = ("OFF", "NOT")
     problematic = ("OFF",)
+    categories = {"abuse": ["OFF"], "profanity": {"unknown": ["OFF"]}}
     column = "subtask_a"
     files = ("olid-training-v1.0.tsv", "testset-levela.tsv", "labels-levela.csv")
 
@@ -44,6 +45,7 @@ class OlidB(Olid):
 
     classes = ("TIN", "UNT")
     parent, parent_labels = "olid_a", ("OFF",)
+    categories = {"profanity": {"labels": ["UNT"], "unknown": ["TIN"]}}
     column = "subtask_b"
     files = ("olid-training-v1.0.tsv", "testset-levelb.tsv", "labels-levelb.csv")
 

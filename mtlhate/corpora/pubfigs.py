@@ -13,6 +13,7 @@ class PubFigsL(DatasetModule):
     terms = "Those of the posts that you label"
     classes = ("hate", "abuse", "neutral")
     problematic = ("hate", "abuse")
+    categories = {"hate": ["hate"], "abuse": ["hate", "abuse"]}
     files = ("pubfigs_l.csv",)
     instructions = "Save a table with the columns item, label (neutral, abuse or hate), text and author there."
 

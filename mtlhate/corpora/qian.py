@@ -32,6 +32,7 @@ class Conversations(DatasetModule):
     terms = "CC BY-NC 4.0"
     classes = ("hate", "non-hate")
     problematic = ("hate",)
+    categories = {"hate": ["hate"]}
 
     def read(self) -> pd.DataFrame:
         columns = {"ids": "id", "texts": "text", "hateful": "hate_speech_idx"}

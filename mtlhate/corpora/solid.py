@@ -71,6 +71,7 @@ class SolidA(Solid):
     level = "a"
     classes = ("OFF", "NOT")
     problematic = ("OFF",)
+    categories = {"abuse": ["OFF"], "profanity": {"unknown": ["OFF"]}}
 
 
 class SolidB(Solid):

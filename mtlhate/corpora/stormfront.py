@@ -23,6 +23,7 @@ class Stormfront(DatasetModule):
     terms = "CC BY-SA 3.0 ES"
     classes = ("hate", "noHate")
     problematic = ("hate",)
+    categories = {"hate": ["hate"]}
     labels = {"relation": "noHate", "idk/skip": "noHate"}
     downloads = (ARCHIVE,)
 

@@ -10,6 +10,7 @@ class Waseem(DatasetModule):
     terms = "Ids and labels are public; the platform's terms govern the texts"
     classes = ("racism", "sexism", "none")
     problematic = ("racism", "sexism")
+    categories = {"hate": ["racism", "sexism"]}
     files = ("wassem_hovy_naacl.csv",)
     instructions = (
         "Its authors publish tweet ids only (https://github.com/zeeraktalat/hatespeech): get the texts through the "

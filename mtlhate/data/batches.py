@@ -30,6 +30,7 @@ class Examples:
     """
 
     rows: np.ndarray
+    texts: list[str]
     windows: list[list[np.ndarray]]  # the token ids of each window of each post
     targets: Targets  # for the dataset's own head
     shared: dict[str, Targets]  # for each head that all datasets train
@@ -40,15 +41,27 @@ class Examples:
 
     def __getitem__(self, posts: slice) -> "Examples":
         shared = {head: targets[posts] for head, targets in self.shared.items()}
-        return Examples(self.rows[posts], self.windows[posts], self.targets[posts], shared, self.scale)
+        return Examples(
+            self.rows[posts], self.texts[posts], self.windows[posts], self.targets[posts], shared, self.scale
+        )
 
 
 Batch = dict[str, Examples]  # one rank's share of a step, by dataset
 
 
-def training_windows(batch: Batch) -> list[np.ndarray]:
-    """Return the one window of each post that training reads."""
-    return [windows[0] for examples in batch.values() for windows in examples.windows]
+def limit_windows(batch: Batch, limit: int) -> None:
+    """Keep at most `limit` windows of each post, spread evenly from its first one on."""
+    for examples in batch.values():
+        for post, windows in enumerate(examples.windows):
+            if len(windows) > limit:
+                examples.windows[post] = [
+                    windows[place] for place in np.linspace(0, len(windows) - 1, limit, dtype=int)
+                ]
+
+
+def token_counts(batch: Batch) -> np.ndarray:
+    """Return the number of tokens in all the windows of each post."""
+    return np.array([sum(map(len, windows)) for examples in batch.values() for windows in examples.windows], np.int64)
 
 
 def all_windows(batch: Batch) -> tuple[list[np.ndarray], np.ndarray]:
@@ -68,7 +81,7 @@ def spans(batch: Batch) -> dict[str, slice]:
 
 def split_into_passes(batch: Batch, max_tokens: int) -> list[Batch]:
     """Cut a batch into the fewest equal parts of about `max_tokens` at most."""
-    lengths = np.array([len(window) for window in training_windows(batch)])
+    lengths = token_counts(batch)
     if lengths.sum() <= max_tokens:
         return [batch]
     sizes = [len(examples) for examples in batch.values()]
@@ -102,7 +115,7 @@ class Collator:
         rows = batch.rows
         shared = {head: targets[rows] for head, targets in self.shared.items()}
         windows = [self.tokenizer.windows(ids) for ids in self._token_ids(batch)]
-        return Examples(rows, windows, Targets(batch.targets, self.weights[rows]), shared, self.scale)
+        return Examples(rows, batch.texts, windows, Targets(batch.targets, self.weights[rows]), shared, self.scale)
 
     def _token_ids(self, batch: Rows) -> list[np.ndarray]:
         """Take the ids from the cache, except for texts that the dataset's `__getitem__` has changed."""

@@ -16,6 +16,7 @@ from mtlhate.config import DatasetConfig, components
 from mtlhate.config.loading import as_section
 from mtlhate.config.schema import TrainingConfig, default_data_dir
 from mtlhate.data import soft_labels, splits
+from mtlhate.data.category_labels import implied_categories, parse_rules, targeted_groups
 from mtlhate.data.cleaning import refuse_overlong
 from mtlhate.data.downloads import Download
 from mtlhate.data.targets import by_side, is_unlabelled, read_labels, read_votes
@@ -64,6 +65,8 @@ class DatasetModule(LightningDataModule):
     votes: Sequence[str] = ()
     auxiliary = False
     problematic: Sequence[str] = ()
+    categories: Mapping[str, Any] = {}  # what the labels imply for the shared categories; see docs/categories.md
+    target_column = ""  # lists the groups that a hateful post attacks, between commas
     labels: Mapping[str, str | None] = {}  # label as read -> class; None drops its rows
     classes: Sequence[str] = ()  # shown by `datasets list`, as are the next three
     language = ""
@@ -176,6 +179,7 @@ class DatasetModule(LightningDataModule):
         self.details = pd.DataFrame({name: self._column(table, self.detail_column(name)) for name in self.breakdown})
         self._texts = pa.array(posts["text"])
         self._load_labels(table)
+        self._load_categories(table)
         self.is_loaded = True
 
     def column_for(self, setting: str, table: pd.DataFrame) -> str | None:
@@ -205,6 +209,11 @@ class DatasetModule(LightningDataModule):
         has_say = bool(self.task.problematic) or (isinstance(self.task, SingleLabelTask) and not self.is_auxiliary)
         probability = self.task.verdict_targets(self.targets) if self.task.problematic else np.zeros(len(self.targets))
         return pd.Series(probability >= 0.5, dtype="boolean").where(~np.isnan(probability) & has_say)
+
+    def category_targets(self) -> pd.DataFrame:
+        """Return each row's probability of each category that the labels speak of, with NaN where they do not tell."""
+        implied = implied_categories(self.task, self.targets, self.category_rules)
+        return pd.DataFrame(implied | self._targeted_groups, self.posts.index)
 
     def summary(self) -> dict[str, Any]:
         """Count the rows that were read, by label, by the reason for dropping them, and by split."""
@@ -292,6 +301,14 @@ class DatasetModule(LightningDataModule):
             self._drop_uncertain(pd.Series(self.targets.max(1)), table)
         elif (self.settings.least_confidence, self.settings.most_deviation) != (None, None):
             raise DataError(f"Dataset '{self.name}' has no soft labels for 'least_confidence' or 'most_deviation'.")
+
+    def _load_categories(self, table: pd.DataFrame) -> None:
+        declared = self.categories if self.settings.categories is None else self.settings.categories
+        self.category_rules = parse_rules(declared, self.name)
+        if self.settings.categories is None and self.settings.labels:  # the class's rules name the labels as they were
+            self.category_rules = {}
+        column = self.detail_column(self.settings.target) if self.settings.target else self.target_column
+        self._targeted_groups = targeted_groups(self._column(table, column), self.name) if column else {}
 
     def _new_task(self) -> Task:
         settings = self.settings

@@ -18,7 +18,9 @@ from mtlhate.config import Config, DatasetConfig, ModelConfig, TrainingConfig, c
 from mtlhate.config.loading import Source, as_section
 from mtlhate.config.schema import default_cache_dir
 from mtlhate.data import registry
-from mtlhate.data.batches import Collator
+from mtlhate.data.augmentation import Augmenter
+from mtlhate.data.batches import Collator, Targets
+from mtlhate.data.category_labels import choose_categories
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.joint_splits import link_hierarchy
 from mtlhate.data.preparation import prepare
@@ -29,8 +31,10 @@ from mtlhate.data.tokenizer import Tokenizer
 from mtlhate.errors import ConfigError
 from mtlhate.files import as_path
 from mtlhate.tasks.base import Task
+from mtlhate.tasks.categories import HEAD, TARGET, category_task
 
 EVALUATION_POSTS = 512  # for each rank and step
+GROUP_WEIGHT = 0.2  # of a targeted group in the loss, beside a category's 1: there are many of them
 
 
 class MultiTaskDataModule(LightningDataModule):
@@ -114,6 +118,12 @@ class MultiTaskDataModule(LightningDataModule):
         self.setup()
         return [dataset.task for dataset in self.datasets.values()]
 
+    @property
+    def categories(self) -> list[str]:
+        """The shared categories for which the datasets have enough posts."""
+        self.setup()
+        return self._categories
+
     @cached_property
     def tokenizer(self) -> Tokenizer:
         """The encoder's tokenizer, or that of the model to continue from."""
@@ -146,7 +156,20 @@ class MultiTaskDataModule(LightningDataModule):
             rng = np.random.default_rng(self.seed)
             for name, rows in self._training_rows.items():
                 self._training_rows[name] = oversampled(rows, self.datasets[name].posts["label"].to_numpy(), rng)
-        self._plan(self._rows_of_epoch(0))
+        first_epoch = self._rows_of_epoch(0)
+        self._plan(first_epoch)
+        self._plan_categories(first_epoch)
+        self._augmenters = {
+            name: Augmenter(collator, self.settings.disguise_rate, self.settings.join_rate, (self.seed, index))
+            for index, (name, collator) in enumerate(self._collators.items())
+        }
+
+    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        """Augment a training batch."""
+        if self.trainer and self.trainer.training and (self.settings.disguise_rate or self.settings.join_rate):
+            for name, examples in batch.items():
+                self._augmenters[name](examples, self.trainer.current_epoch)
+        return batch
 
     def train_dataloader(self) -> CombinedLoader:
         for name, sampler in self._samplers(self.schedule, self._training_steps).items():
@@ -206,6 +229,24 @@ class MultiTaskDataModule(LightningDataModule):
             collator = Collator(dataset, self.tokenizer, self.tokens[name], scale)
             collator.weigh(epoch[name], self.settings.class_balance)
             self._collators[name] = dataset.collate = collator
+
+    def _plan_categories(self, epoch: ByDataset) -> None:
+        """Choose the categories, and give every row its targets for their shared head."""
+        tables = {name: dataset.category_targets() for name, dataset in self.datasets.items()}
+        training, validation = (
+            [tables[n].iloc[rows] for n, rows in self._rows(s).items()] for s in (TRAIN, VALIDATION)
+        )
+        self._categories = choose_categories(training, validation) if self.model_settings.categories else []
+        if not self._categories:
+            return
+        targets = {name: table.reindex(columns=self._categories).to_numpy(np.float32) for name, table in tables.items()}
+        pooled = np.concatenate([targets[name][rows] for name, rows in epoch.items()])
+        importance = np.array([GROUP_WEIGHT if name.startswith(TARGET) else 1 for name in self._categories], np.float32)
+        for name, own in targets.items():
+            weights = category_task(self._categories).loss_weights(own, pooled, self.settings.class_balance)
+            self._collators[name].shared[HEAD] = Targets(
+                np.nan_to_num(own), np.where(np.isnan(own), 0, weights * importance)
+            )
 
     def _training_steps(self) -> Iterator[int]:
         """Number the steps from where the Trainer stands. Lightning stops the count at the end of each epoch."""

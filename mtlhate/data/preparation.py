@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mtlhate.config import ModelConfig
 from mtlhate.data import splits
 from mtlhate.data.cache import EMPTY, TokenCache, identities
 from mtlhate.data.cleaning import CLEANINGS, Cleaner
@@ -42,7 +43,7 @@ def prepare(
 def split(datasets: Sequence[DatasetModule], seed: int = 0) -> None:
     """Split datasets that are loaded as `prepare` does, where there is no tokenizer to tell copies of a post by."""
     for dataset in datasets:
-        deduplicate(dataset, identities(dataset.posts["text"], Cleaner(CLEANINGS["light"])))
+        deduplicate(dataset, identities(dataset.posts["text"], Cleaner(CLEANINGS[ModelConfig.cleaning])))
     split_together(datasets, seed)
 
 
@@ -95,6 +96,8 @@ def _check_labels(dataset: DatasetModule) -> None:
     if settings.parent_labels and not dataset.parent:
         raise DataError(f"Dataset '{name}' has 'parent_labels', but no 'parent'.")
     task.check()
+    for category, (yes, unknown) in dataset.category_rules.items() if settings.categories else ():
+        labels.require([*yes, *unknown], task.labels, name, f"categories.{category}")
     labels.require(dataset.problematic, task.labels, name, "problematic")
     if isinstance(task, SingleLabelTask) and not (task.problematic or dataset.is_auxiliary):
         raise DataError(

@@ -70,6 +70,10 @@ class Tokenizer:
         starts = [*range(0, last, self.stride), last]
         return [np.concatenate([self.prefix, ids[start : start + self.room], self.suffix]) for start in starts]
 
+    def without_special_tokens(self, window: np.ndarray) -> np.ndarray:
+        """Return the ids that a window holds between its special tokens."""
+        return window[len(self.prefix) : len(window) - len(self.suffix)]
+
     def window_lengths(self, lengths: np.ndarray) -> np.ndarray:
         """Return the length of a window of each post, given the number of its token ids."""
         return np.minimum(lengths, self.room) + len(self.prefix) + len(self.suffix)

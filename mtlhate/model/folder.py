@@ -22,7 +22,9 @@ from mtlhate.model.fast.frozen import Ranges
 from mtlhate.model.heads import Heads
 from mtlhate.model.pretrained import load_model
 from mtlhate.tasks.base import Task, code_of
-from mtlhate.tasks.verdicts import Calibration, Logits
+from mtlhate.tasks.calibration import Calibration
+from mtlhate.tasks.categories import Categories
+from mtlhate.tasks.verdicts import Logits
 
 CARD, HEADS, RANGES, OBJECTIVE = "README.md", "heads.safetensors", "ranges.safetensors", "objective.safetensors"
 
@@ -58,6 +60,16 @@ class Model:
         cleaned = self.tokenizer.clean(text) if cleaned is None else cleaned
         return is_unreadable(text, cleaned, self.tokenizer, self.training.get("languages"))
 
+    def set_policy(self, categories: list[str]) -> None:
+        """Make the default verdict that a post is in one of these categories."""
+        shared = self.heads.categories
+        if set(categories) != set(shared.policy):
+            self.precisions.pop("policy", None)  # they were measured for other thresholds
+        shared.policy = categories
+        shared.check_policy()
+        others = {name: calibration for name, calibration in self.verdicts.items() if name != "policy"}
+        self.verdicts = {"policy": shared.policy_calibration(), **others}
+
     def scores(self, logits: Logits, verdict: str, shift: float = 0.0) -> np.ndarray:
         """Return a verdict's calibrated score for each window."""
         log_odds = self.heads.log_odds(logits, verdict, shift)
@@ -79,6 +91,7 @@ class Model:
             "head_width": self.heads.width,
             "datasets": [task.to_dict() for task in self.heads.tasks],
             "verdicts": {name: asdict(calibration) for name, calibration in self.verdicts.items()},
+            "categories": self.heads.categories.to_dict(),
             "precisions": self.precisions,
             "training": self.training,
         }
@@ -114,7 +127,9 @@ class Model:
             pretrained = load_model(str((folder / "encoder").resolve(strict=True)), pooling, dropout)
             encoder = Encoder(pretrained, pooling, tokenizer.window)
             verdicts = {name: Calibration(**values) for name, values in manifest["verdicts"].items()}
-            heads = Heads(tasks, list(verdicts), encoder.width, manifest["head_layers"], manifest["head_width"])
+            categories = Categories.from_dict(manifest["categories"]) if manifest["format"] >= 3 else None
+            sizes = encoder.width, manifest["head_layers"], manifest["head_width"]
+            heads = Heads(tasks, list(verdicts), *sizes, categories)
             safetensors.torch.load_model(heads, folder / HEADS)
             model = cls(encoder, heads.eval(), tokenizer, verdicts, saved.seen(), manifest["training"])
             model.ranges, model.precisions = safetensors.torch.load_file(folder / RANGES), manifest["precisions"]

@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mtlhate.model.fast.packing import to_device
 from mtlhate.tasks import verdicts
 from mtlhate.tasks.base import Task, perceptron
+from mtlhate.tasks.categories import HEAD, Categories
 from mtlhate.tasks.verdicts import Logits
 from mtlhate.tasks.windows import worst_windows
 
@@ -26,10 +28,17 @@ class Heads(nn.ModuleDict):
         in_features: The width of the encoder.
         layers: The number of linear layers in a default head.
         width: The width of its hidden layers.
+        categories: The shared categories, which get one linear head together.
     """
 
     def __init__(
-        self, tasks: Sequence[Task], verdict_names: Sequence[str], in_features: int, layers: int, width: int
+        self,
+        tasks: Sequence[Task],
+        verdict_names: Sequence[str],
+        in_features: int,
+        layers: int,
+        width: int,
+        categories: Categories | None = None,
     ) -> None:
         super().__init__({task.key: task.build_head(in_features, layers, width) for task in tasks})
         self.tasks, self.layers, self.width = list(tasks), layers, width
@@ -38,6 +47,10 @@ class Heads(nn.ModuleDict):
             if name in verdict_names:
                 self[name] = perceptron(in_features, 2, layers, width)
                 outputs += 2
+        self.categories = categories or Categories()
+        if self.categories.calibrations:
+            self[HEAD] = nn.Linear(in_features, len(self.categories.calibrations))
+            outputs += len(self.categories.calibrations)
         if "adapted" in verdict_names:
             self["adapted"] = nn.Linear(in_features + outputs, 2)
 
@@ -61,7 +74,22 @@ class Heads(nn.ModuleDict):
 
     def log_odds(self, logits: Logits, verdict: str, shift: float = 0.0) -> Tensor:
         """Return a verdict's log-odds for each window. `shift` is added to the logit of every problematic label."""
+        if verdict == "policy":
+            return self.categories.policy_margin(logits[HEAD], shift)
         return verdicts.log_odds(self.tasks, logits, verdict, shift)
+
+    def riskiest(self, vectors: Tensor, window_counts: np.ndarray) -> Tensor:
+        """Return, for each post, the vector of the window that the joint head finds the most problematic.
+
+        That is the window which scoring would judge the post by. Without a joint head, it is the mean of the windows.
+        """
+        posts = to_device(np.repeat(np.arange(len(window_counts)), window_counts), vectors.device)
+        with torch.no_grad(), torch.autocast(vectors.device.type, enabled=False):
+            risks = self["joint"](vectors).diff()[:, 0] if "joint" in self else vectors.new_zeros(len(vectors))
+            highest = risks.new_full((len(window_counts),), -torch.inf).scatter_reduce(0, posts, risks, "amax")
+            chosen = (risks == highest[posts]).to(vectors.dtype)
+            chosen /= torch.zeros_like(highest).index_add(0, posts, chosen)[posts]
+        return vectors.new_zeros(len(window_counts), vectors.shape[1]).index_add(0, posts, vectors * chosen[:, None])
 
     def predictions(self, logits: Logits, window_counts: np.ndarray) -> dict[str, np.ndarray]:
         """Return each task's predictions for each post, from the logits of the posts' windows.

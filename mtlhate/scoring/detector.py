@@ -1,6 +1,6 @@
 """One object that loads a trained model and scores posts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
@@ -20,6 +20,8 @@ from mtlhate.model.fast.hardware import pick_device
 from mtlhate.model.folder import Model
 from mtlhate.scoring.explanation import explain, head_of
 from mtlhate.scoring.hierarchy import head_columns
+from mtlhate.tasks import labels
+from mtlhate.tasks.categories import HEAD
 from mtlhate.tasks.verdicts import Logits
 from mtlhate.tasks.windows import highest_over_windows
 
@@ -49,6 +51,7 @@ class Outputs:
 
     scores: Columns  # by verdict
     predictions: Columns  # by dataset
+    categories: Columns  # each one's scores
     is_empty: np.ndarray
     unreadable: np.ndarray
 
@@ -58,6 +61,7 @@ class Outputs:
         return cls(
             {name: np.concatenate([part.scores[name] for part in parts]) for name in parts[0].scores},
             {name: np.concatenate([part.predictions[name] for part in parts]) for name in parts[0].predictions},
+            {name: np.concatenate([part.categories[name] for part in parts]) for name in parts[0].categories},
             np.concatenate([part.is_empty for part in parts]),
             np.concatenate([part.unreadable for part in parts]),
         )
@@ -102,6 +106,7 @@ class Detector:
         device: str = "auto",
         verdict: str | None = None,
         precision: str = "auto",
+        policy: Sequence[str] = (),
         trust_code: bool = False,
     ) -> "Detector":
         """Load a saved model.
@@ -111,10 +116,15 @@ class Detector:
             device: `auto`, `cpu`, `cuda` or `cuda:N`.
             verdict: Which of the model's verdicts decides. The default is its first.
             precision: `fp32`, `bf16`, `int8`, or `auto`: the fastest that was shown to keep this model's verdicts.
+            policy: The categories that make a post problematic, instead of the model's own verdict.
             trust_code: Whether to run the code of a custom task or head. Without it, such a model is refused.
         """
         target = pick_device(device)
         model = Model.load(folder, trust_code)
+        if policy:
+            if verdict not in (None, "policy"):
+                raise ConfigError(f"A policy is a verdict of its own, so it cannot go with the verdict '{verdict}'.")
+            model.set_policy(labels.listed(policy))
         model.heads.to(target)
         model.encoder.to(target).check()
         return cls(model, verdict=verdict, precision=precision)
@@ -134,6 +144,12 @@ class Detector:
         """The `problematic_score` from which a post is problematic."""
         self.require_verdict()
         return self.model.verdicts[self.verdict].threshold
+
+    @property
+    def categories(self) -> dict[str, float]:
+        """The model's categories, each with the score from which a post is in it."""
+        categories = self.model.heads.categories
+        return {name: categories.calibrations[name].threshold for name in categories.names}
 
     def require_verdict(self) -> None:
         """Refuse a model whose tasks are all auxiliary, for work that needs a verdict."""
@@ -169,12 +185,14 @@ class Detector:
 
     def columns(self, outputs: Outputs, heads: bool = False, paths: bool = True) -> Columns:
         """Lay outputs out as the columns of `predict`."""
+        categories = self.model.heads.categories.columns(outputs.categories, heads) if outputs.categories else {}
         if not self.verdict:
             everywhere = np.ones(len(outputs.is_empty), bool) if paths else None
-            return {"unreadable": outputs.unreadable} | head_columns(self.model.heads, outputs.predictions, everywhere)
+            answers = head_columns(self.model.heads, outputs.predictions, everywhere)
+            return {"unreadable": outputs.unreadable} | categories | answers
         scores = outputs.scores[self.verdict]
         flagged = (scores >= self.threshold) & ~outputs.is_empty
-        columns = {"problematic": flagged, "problematic_score": scores, "unreadable": outputs.unreadable}
+        columns = {"problematic": flagged, "problematic_score": scores, "unreadable": outputs.unreadable} | categories
         if heads:
             columns |= {f"{verdict}_score": scores for verdict, scores in outputs.scores.items()}
             columns |= head_columns(self.model.heads, outputs.predictions, flagged if paths else None)
@@ -238,7 +256,9 @@ class Detector:
         }
         by_dataset = self.model.heads.predictions(logits, posts.counts) if wants_all else {}
         predictions = {name: posts.for_each_post(values, np.nan) for name, values in by_dataset.items()}
-        return Outputs(scores, predictions, posts.places < 0, posts.unreadable)
+        by_category = self.model.heads.categories.scores(logits[HEAD], posts.counts) if HEAD in logits else {}
+        categories = {name: posts.for_each_post(values, 0.0) for name, values in by_category.items()}
+        return Outputs(scores, predictions, categories, posts.places < 0, posts.unreadable)
 
     @cached_property
     def _encode_finely(self) -> FrozenEncoder:

@@ -17,6 +17,7 @@ from mtlhate.files import as_path, atomic, require_vacant, write_json
 from mtlhate.model.folder import Model
 from mtlhate.scoring.detector import Detector
 from mtlhate.tasks.base import Task
+from mtlhate.tasks.categories import HEAD
 from mtlhate.tasks.multilabel import MultiLabelTask
 from mtlhate.tasks.single_label import SingleLabelTask
 
@@ -34,7 +35,9 @@ class Exported(nn.Module):
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
         logits = self.heads(self.encoder.padded(input_ids, attention_mask))
         score = self.calibration.score(self.heads.log_odds(logits, self.verdict))
-        return score, *(task.predict(logits[task.key]) for task in self.heads.tasks)
+        by_category = enumerate(self.heads.categories.calibrations.values())
+        categories = [calibration.score(logits[HEAD][:, column]) for column, calibration in by_category]
+        return score, *(task.predict(logits[task.key]) for task in self.heads.tasks), *categories
 
 
 def export(
@@ -68,7 +71,7 @@ def export(
         tasks = [task.to_dict() | {"task": type(task).__name__, "head": None} for task in model.heads.tasks]  # no paths
         facts = {"cleaning": model.tokenizer.clean.rules, "window": model.tokenizer.window, "datasets": tasks}
         framing = {"prefix": model.tokenizer.prefix.tolist(), "suffix": model.tokenizer.suffix.tolist()}
-        verdicts = {"verdict": detector.verdict, "threshold": detector.threshold}
+        verdicts = {"verdict": detector.verdict, "threshold": detector.threshold, "categories": detector.categories}
         write_json(draft / "export.json", facts | framing | {"stride": model.tokenizer.stride} | verdicts)
 
 
@@ -99,6 +102,7 @@ def _write_graph(detector: Detector, path: Path) -> None:
                 output_names=[
                     "problematic_score",
                     *map(_output_name, detector.model.heads.tasks),
+                    *(f"{name}_score" for name in detector.model.heads.categories.calibrations),
                 ],
                 dynamic_shapes=(free, free),
                 external_data=False,

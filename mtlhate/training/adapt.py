@@ -22,9 +22,9 @@ from mtlhate.model.folder import Model
 from mtlhate.model.heads import adapter_inputs
 from mtlhate.scoring import quantization
 from mtlhate.scoring.detector import Detector
+from mtlhate.tasks.calibration import Calibration
 from mtlhate.tasks.metrics import binary_metrics, macro_f1
 from mtlhate.tasks.thresholds import best_threshold
-from mtlhate.tasks.verdicts import Calibration
 from mtlhate.tasks.windows import worst_windows
 from mtlhate.training.bounds import cut_for
 

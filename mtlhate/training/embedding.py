@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -23,6 +24,7 @@ class Embedded:
     rows: np.ndarray
     targets: np.ndarray
     verdict_targets: np.ndarray  # the probability that it is problematic, or NaN
+    categories: pd.DataFrame  # the same for each category that its dataset speaks of
 
     @property
     def judged(self) -> np.ndarray:
@@ -68,7 +70,10 @@ def _by_dataset(pieces: list[tuple[Tensor, np.ndarray]], data: MultiTaskDataModu
         posts, windows = _in_order(owners == index, rows), _in_order(window_owners == index, window_rows)
         targets = dataset.targets[rows[posts]]
         verdict_targets = dataset.task.verdict_targets(targets)
-        embedded[name] = Embedded(vectors[windows], window_counts[posts], rows[posts], targets, verdict_targets)
+        categories = dataset.category_targets().iloc[rows[posts]]
+        embedded[name] = Embedded(
+            vectors[windows], window_counts[posts], rows[posts], targets, verdict_targets, categories
+        )
     return embedded
 
 

@@ -17,6 +17,8 @@ from mtlhate.model.heads import Heads
 from mtlhate.model.pretrained import load_pretrained
 from mtlhate.tasks import labels
 from mtlhate.tasks.base import Task
+from mtlhate.tasks.calibration import Calibration
+from mtlhate.tasks.categories import HEAD, Categories
 
 
 @dataclass
@@ -29,24 +31,26 @@ class Lineage:
 
 
 def initial_model(
-    tasks: Sequence[Task], settings: ModelConfig, trust_code: bool
+    tasks: Sequence[Task], categories: Sequence[str], settings: ModelConfig, trust_code: bool
 ) -> tuple[Encoder, Tokenizer, Heads, Lineage]:
     """Build the encoder and the heads that the settings ask for. Heads that will not train are frozen."""
     verdicts = settings.verdicts if any(task.problematic for task in tasks) else []
+    shared = Categories({name: Calibration() for name in categories}, settings.policy or [])
     if settings.init:
         saved = Model.load(settings.init, trust_code and settings.trust_code, settings.dropout)
-        encoder, tokenizer, heads = saved.encoder, saved.tokenizer, _continued_heads(saved, tasks, settings)
+        encoder, tokenizer, heads = saved.encoder, saved.tokenizer, _continued_heads(saved, tasks, shared, settings)
         seeds = {name: saved.split_seed(name) for name in saved.training["datasets"]}
         lineage = Lineage(saved.seen, saved.training | {"seeds": seeds}, saved.objective)
     else:
         (encoder, tokenizer), lineage = load_pretrained(settings), Lineage()
-        heads = Heads(tasks, verdicts, encoder.width, settings.head_layers, settings.head_width)
+        heads = Heads(tasks, verdicts, encoder.width, settings.head_layers, settings.head_width, shared)
+    shared.check_policy()
     if "nch" in heads:  # it is fitted afterwards, on the frozen encoder
         heads["nch"].requires_grad_(False)
     return encoder, tokenizer, heads, lineage
 
 
-def _continued_heads(saved: Model, tasks: Sequence[Task], settings: ModelConfig) -> Heads:
+def _continued_heads(saved: Model, tasks: Sequence[Task], categories: Categories, settings: ModelConfig) -> Heads:
     _refuse_other_settings(saved, settings)
     if not any(task.problematic for task in tasks) and saved.verdicts:
         raise ConfigError("To continue a model, one dataset needs 'problematic' labels, to calibrate its verdict on.")
@@ -54,8 +58,16 @@ def _continued_heads(saved: Model, tasks: Sequence[Task], settings: ModelConfig)
     trained = [_continued_task(earlier[task.name], task) if task.name in earlier else task for task in tasks]
     resting = [task for name, task in earlier.items() if name not in {task.name for task in tasks}]
     verdicts = settings.verdicts if any(task.problematic for task in tasks) else []
-    heads = Heads([*trained, *resting], verdicts, saved.encoder.width, saved.heads.layers, saved.heads.width)
-    heads.update({key: head for key, head in saved.heads.items() if key in heads})
+    if settings.categories:
+        categories.calibrations |= saved.heads.categories.calibrations
+    heads = Heads(
+        [*trained, *resting], verdicts, saved.encoder.width, saved.heads.layers, saved.heads.width, categories
+    )
+    heads.update({key: head for key, head in saved.heads.items() if key in heads and key != HEAD})
+    if HEAD in heads and HEAD in saved.heads:
+        places = [list(categories.calibrations).index(name) for name in saved.heads.categories.calibrations]
+        for new, old in zip(heads[HEAD].parameters(), saved.heads[HEAD].parameters(), strict=True):
+            new.data[places] = old.data
     for task in resting:
         heads[task.key].requires_grad_(False)
     if resting:

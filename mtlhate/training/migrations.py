@@ -1,10 +1,12 @@
 """What runs of formats 1 and 2 need in order to resume."""
 
 import hashlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from mtlhate.config import Config
 from mtlhate.data import splits
 from mtlhate.data.dataset import DatasetModule
 
@@ -18,6 +20,12 @@ def upgrade_checkpoint(checkpoint: dict[str, Any]) -> None:
         loop["epoch_loop.manual_optimization.optim_step_progress"] = {
             part: dict.fromkeys(manual[part], 0) for part in manual
         }
+
+
+def with_early_settings(config: Config) -> Config:
+    """Turn off what training did not yet do in those formats."""
+    training = replace(config.training, long_posts="first", join_rate=0.0, disguise_rate=0.0)
+    return replace(config, model=replace(config.model, categories=False), training=training)
 
 
 def early_checksum(dataset: DatasetModule) -> str:

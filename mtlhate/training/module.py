@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from mtlhate.config import Config, ModelConfig, TrainingConfig, components, load_config
 from mtlhate.config.loading import Source, as_section
-from mtlhate.data.batches import Batch, all_windows, spans, split_into_passes, training_windows
+from mtlhate.data.batches import Batch, all_windows, limit_windows, spans, split_into_passes
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.errors import ConfigError
 from mtlhate.model.fast.acceleration import tokens_per_pass
@@ -29,6 +29,7 @@ from mtlhate.training.optimizer import adamw, default_learning_rate, learning_ra
 from mtlhate.training.postprocessing import save_detector
 
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
+MAX_TRAINING_WINDOWS = 16  # of one post
 
 
 class MultiTaskModule(LightningModule):
@@ -43,6 +44,7 @@ class MultiTaskModule(LightningModule):
         model: The config's section `model`: the encoder or the saved model to start from, and the heads.
         training: The config's section `training`: the learning rates, their schedule and the task weighting.
         seed: The seed of the new weights and of dropout.
+        categories: The shared categories to learn, as `MultiTaskDataModule.categories` gives them.
         losses: The loss of each dataset that does not use its task's default, as a module or as in a config.
         weighting: A `TaskWeighting`, instead of the one that `training.weighting` names.
         trust_code: Whether classes that the other arguments name by their path may be imported.
@@ -60,6 +62,7 @@ class MultiTaskModule(LightningModule):
         model: ModelConfig | Mapping[str, Any] | None = None,
         training: TrainingConfig | Mapping[str, Any] | None = None,
         seed: int = 0,
+        categories: Sequence[str] = (),
         losses: Mapping[str, Any] | None = None,
         weighting: Any = None,
         trust_code: bool = True,
@@ -74,9 +77,13 @@ class MultiTaskModule(LightningModule):
         weighting = self.settings.weighting if weighting is None else weighting
 
         torch.manual_seed(seed)
-        self.encoder, self.tokenizer, self.heads, self.lineage = initial_model(given, self.model_settings, trust_code)
+        self.categories = list(categories)
+        start = initial_model(given, self.categories, self.model_settings, trust_code)
+        self.encoder, self.tokenizer, self.heads, self.lineage = start
         self.tasks = self.heads.tasks[: len(given)]  # further heads come from the initial model, and have no data
-        self.objective = build_objective(self.tasks, losses or {}, weighting, trust_code, self.lineage.objective)
+        self.objective = build_objective(
+            self.tasks, len(categories), losses or {}, weighting, trust_code, self.lineage.objective
+        )
         self.encoder.model.get_input_embeddings().requires_grad_(not self.settings.freeze_embeddings)
         if self.settings.learning_rate is None:
             self.settings.learning_rate = default_learning_rate(self.encoder)
@@ -86,7 +93,7 @@ class MultiTaskModule(LightningModule):
         self.encode: Callable[[Sequence[np.ndarray]], Tensor] = self.encoder.forward  # `Accelerate` may replace it
         self._checked_device: torch.device | None = None
         sections = {"model": asdict(self.model_settings), "training": asdict(self.settings), "seed": seed}
-        parts = describe_parts(losses or {}, weighting)
+        parts = {"categories": self.categories, **describe_parts(losses or {}, weighting)}
         self.save_hyperparameters({"tasks": [task.to_dict() for task in given], **sections, **parts})
         self.train()
 
@@ -105,7 +112,7 @@ class MultiTaskModule(LightningModule):
         config = load_config(config, overrides)
         losses = {name: entry.loss for name, entry in config.datasets.items() if entry.loss}
         arguments["losses"] = losses | dict(arguments.get("losses") or {})
-        return cls(data.tasks, config.model, config.training, config.seed, **arguments)
+        return cls(data.tasks, config.model, config.training, config.seed, data.categories, **arguments)
 
     @classmethod
     def load_from_checkpoint(cls, *arguments: Any, trust_code: bool = False, **options: Any) -> Self:
@@ -166,6 +173,8 @@ class MultiTaskModule(LightningModule):
         ours, theirs = ([(task.name, task.labels) for task in tasks] for tasks in (self.tasks, data.tasks))
         if ours != theirs:
             raise ConfigError(f"The module has the tasks {ours}, but the data has {theirs}.")
+        if self.categories not in ([], data.categories):
+            raise ConfigError(f"The module has the categories {self.categories}, but the data has {data.categories}.")
         if data.tokenizer != self.tokenizer:
             raise ConfigError("The module and the data tokenise differently. Give both the same 'model' settings.")
 
@@ -196,6 +205,7 @@ class MultiTaskModule(LightningModule):
         moment = np.random.SeedSequence([self.seed, self.global_step, self.global_rank, accumulated])
         seed_device(self.encoder.device, int(moment.generate_state(1)[0]))  # a resumed run draws the same dropout
 
+        limit_windows(batch, MAX_TRAINING_WINDOWS if self.settings.long_posts == "worst" else 1)
         *earlier, last = split_into_passes(batch, self.tokens_per_pass)
         finished = sum(self._backward_now(self._loss(part)) for part in earlier)
         loss = self._loss(last) + finished
@@ -220,9 +230,11 @@ class MultiTaskModule(LightningModule):
             self._log_task_losses()
 
     def _loss(self, batch: Batch) -> Tensor:
-        windows = training_windows(batch)
+        windows, window_counts = all_windows(batch)
         # A rank without posts must still join in the exchange of gradients: it encodes one token, and keeps no row.
         vectors = self.encode(windows or [np.zeros(1, np.int32)])[: len(windows)]
+        if len(windows) > len(window_counts):
+            vectors = self.heads.riskiest(vectors, window_counts)
         loss, by_task = self.objective(self.heads, vectors, batch)
         posts = np.array([len(batch[task.name]) for task in self.tasks], np.float32)
         self.loss_meter.update(by_task, to_device(posts, self.device))

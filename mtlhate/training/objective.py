@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mtlhate.config import components
@@ -13,6 +14,7 @@ from mtlhate.errors import ConfigError, suggest
 from mtlhate.model.fast.packing import to_device
 from mtlhate.model.heads import Heads
 from mtlhate.tasks.base import Task
+from mtlhate.tasks.categories import HEAD
 from mtlhate.tasks.verdicts import JOINT
 from mtlhate.tasks.weighting import TaskWeighting
 
@@ -26,11 +28,14 @@ class Objective(nn.Module):
         tasks: The tasks that have training data.
         losses: The loss of each task that does not use its default one.
         weighting: Maps a task's name and the losses of its posts to new losses.
+        categories: How many of the shared categories have training data.
     """
 
-    def __init__(self, tasks: Sequence[Task], losses: Mapping[str, nn.Module], weighting: nn.Module) -> None:
+    def __init__(
+        self, tasks: Sequence[Task], losses: Mapping[str, nn.Module], weighting: nn.Module, categories: int
+    ) -> None:
         super().__init__()
-        self.tasks, self.weighting = list(tasks), weighting
+        self.tasks, self.weighting, self.categories = list(tasks), weighting, categories
         self.losses = nn.ModuleDict({task.key: losses.get(task.name, task.default_loss()) for task in tasks})
         self.joint_loss = JOINT.default_loss()
         for task in tasks:
@@ -54,13 +59,24 @@ class Objective(nn.Module):
             if "joint" in heads:
                 targets, weights = _on_device(_shared_targets(batch, "joint"), vectors.device)
                 terms.append((JOINT.loss(self.joint_loss, heads["joint"](vectors), targets) * weights).sum())
+            if self.categories:
+                targets, weights = _on_device(_shared_targets(batch, HEAD), vectors.device)
+                logits = heads[HEAD](vectors)[:, : self.categories]  # further ones come from an initial model
+                terms.append(F.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum"))
+            elif HEAD in heads:
+                idle += heads[HEAD].parameters()
         # Every rank must send a gradient for every parameter, also for those that none of its posts reach.
         terms += [0 * tensor.sum() for tensor in (idle if len(vectors) else [vectors, *idle])]
         return torch.stack(terms).sum(), torch.stack(unweighted)
 
 
 def build_objective(
-    tasks: Sequence[Task], losses: Mapping[str, Any], weighting: Any, trust_code: bool, learned: Mapping[str, Tensor]
+    tasks: Sequence[Task],
+    categories: int,
+    losses: Mapping[str, Any],
+    weighting: Any,
+    trust_code: bool,
+    learned: Mapping[str, Tensor],
 ) -> Objective:
     """Build the objective from modules or from components. Parameters that fit those in `learned` start from them."""
     names = [task.name for task in tasks]
@@ -70,6 +86,7 @@ def build_objective(
         tasks,
         {name: _module(loss, f"the loss of '{name}'", trust_code) for name, loss in losses.items()},
         TaskWeighting(names) if weighting is None else _module(weighting, "the task weighting", trust_code, names),
+        categories,
     )
     shapes = {key: values.shape for key, values in objective.state_dict().items()}
     objective.load_state_dict({key: v for key, v in learned.items() if v.shape == shapes.get(key)}, strict=False)

@@ -20,8 +20,9 @@ from mtlhate.model.fast.frozen import measure_ranges
 from mtlhate.model.folder import Model
 from mtlhate.model.heads import Heads
 from mtlhate.scoring import quantization
-from mtlhate.tasks.metrics import binary_metrics, worst_errors
-from mtlhate.tasks.verdicts import Calibration
+from mtlhate.tasks.calibration import Calibration
+from mtlhate.tasks.categories import HEAD
+from mtlhate.tasks.metrics import auroc, binary_metrics, worst_errors
 from mtlhate.tasks.windows import highest_over_windows
 from mtlhate.training.card import model_card
 from mtlhate.training.embedding import Embedded, embed
@@ -69,6 +70,7 @@ def finish(module: "MultiTaskModule", data: MultiTaskDataModule, errors: int = 0
             fit_nch(module.heads["nch"], train, validation, module.settings, module.seed)
         model = _calibrated(module, data, validation)
         metrics = {"test": _metrics(model, test), "validation": _metrics(model, validation)}
+        metrics["categories"] = {name: _category_metrics(module.heads, test, name) for name in module.categories}
         outcome = Outcome(model, metrics, _worst_errors(model, validation, data, errors))
         model.card = model_card(model, list(data.datasets.values()), metrics["test"])
         model.ranges = measure_ranges(module.encoder, data.sample(TRAIN, RANGE_POSTS))
@@ -103,7 +105,10 @@ def _calibrated(module: "MultiTaskModule", data: MultiTaskDataModule, validation
     selected = {heads.lineage(task)[0].name for task in module.tasks if task.name in settings.select_on}
     judging = {name: posts for name, posts in validation.items() if posts.judged.any()}
     chosen = [posts for name, posts in judging.items() if name in selected] or list(judging.values())
-    verdicts = {}
+    for name in module.categories:
+        log_odds, truth, datasets = _category_examples(heads, validation, name)
+        heads.categories.calibrations[name] = Calibration.fit(log_odds, truth, datasets, settings.tune_threshold)
+    verdicts = {"policy": heads.categories.policy_calibration()} if heads.categories.policy else {}
     for name in module.model_settings.verdicts if heads.judges else ():
         verdicts[name] = Calibration.fit(
             np.concatenate([_log_odds(heads, posts, name) for posts in chosen]),
@@ -167,6 +172,26 @@ def _log_odds(heads: Heads, posts: Embedded, verdict: str) -> np.ndarray:
     """A verdict's log-odds for each judged post."""
     by_window = heads.log_odds(heads(posts.vectors), verdict).double().numpy()
     return highest_over_windows(by_window, posts.window_counts)[posts.judged]
+
+
+def _category_examples(heads: Heads, split: Split, name: str) -> tuple[np.ndarray, ...]:
+    """For each post whose labels speak of a category: its log-odds, the truth, and its dataset's number."""
+    column, parts = list(heads.categories.calibrations).index(name), []
+    for index, posts in enumerate(split.values()):
+        if name in posts.categories:
+            log_odds = highest_over_windows(heads[HEAD](posts.vectors)[:, column].double().numpy(), posts.window_counts)
+            targets = posts.categories[name].to_numpy()
+            known = ~np.isnan(targets)
+            parts.append((log_odds[known], targets[known] >= 0.5, np.full(known.sum(), index)))
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _category_metrics(heads: Heads, split: Split, name: str) -> dict[str, Any]:
+    calibration = heads.categories.calibrations[name]
+    log_odds, truth, _ = _category_examples(heads, split, name)
+    scores = calibration.score(torch.from_numpy(log_odds)).numpy()
+    measured = binary_metrics(truth, scores, calibration.threshold)["classes"]["problematic"] if len(truth) else {}
+    return measured | {"auroc": auroc(truth, scores), "threshold": calibration.threshold}
 
 
 def _scores(model: Model, posts: Embedded, verdict: str) -> np.ndarray:

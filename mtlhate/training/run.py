@@ -77,6 +77,7 @@ def run_training(
     folder = RunFolder(as_path(config.output))
     if not folder.finished:
         require_writable(folder.record)
+    config = folder.as_started(config)
     callbacks = [*named_callbacks(config), *callbacks]
     module, data = _build(config, frames)
     best, parallel = _own(SelectBest(), callbacks), _own(ParallelHeads(), callbacks)
@@ -185,7 +186,10 @@ def _announce(data: MultiTaskDataModule, resume: Path | None) -> None:
         if not dataset.task.problematic:
             log.info("%s: no problematic labels, so it has no say in the verdict", name)
         if long := int((data.tokens[name].lengths[dataset.rows(TRAIN)] > data.tokenizer.room).sum()):
-            log.info("%s: %d long posts train on their first %d tokens", name, long, data.tokenizer.window)
+            window = f"{data.settings.long_posts} {data.tokenizer.window} tokens"
+            log.info("%s: %d long posts train on their %s", name, long, window)
+    if data.categories:
+        log.info("Categories: %s", ", ".join(data.categories))
     log.info(f"Resuming from {resume}" if resume else f"Training, {data.schedule.steps:,} steps an epoch")
 
 

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from mtlhate.config import Config, load_config, sweep_trial
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.errors import OutputError, TrainingError
 from mtlhate.files import UNFINISHED, read_json, remove, write_json, write_text
-from mtlhate.training.migrations import early_checksum
+from mtlhate.training.migrations import early_checksum, with_early_settings
 
 FORMAT = 3
 
@@ -56,6 +56,13 @@ class RunFolder:
         finally:
             lock.release()
 
+    def as_started(self, config: Config) -> Config:
+        """Return the config, with the settings that a stored run's format lacks set to what that run was doing."""
+        if self.checkpoint.exists() or self.finished:
+            with suppress(FileNotFoundError):
+                return with_early_settings(config) if read_json(self.record)["format"] < 3 else config
+        return config
+
     def check(self, config: Config, data: MultiTaskDataModule) -> None:
         """Refuse to mix this job with another one's work."""
         found = [path for path in (self.config, self.checkpoint, self.model, self.metrics) if path.exists()]
@@ -66,7 +73,9 @@ class RunFolder:
         record = read_json(self.record)
         if record["format"] > FORMAT:
             raise TrainingError(f"{self.path} has run format {record['format']}: upgrade mtlhate to open it.")
-        changes = _differences(essentials(asdict(load_config(record["config"]))), essentials(asdict(config)), "")
+        changes = _differences(
+            essentials(asdict(self.as_started(load_config(record["config"])))), essentials(asdict(config)), ""
+        )
         if changes := changes or _differences(record["data"], _contents(data, record["format"]), "data of "):
             raise TrainingError(
                 f"{self.path} holds a run that differs from this one: {'; '.join(changes)}. "
@@ -101,7 +110,8 @@ def essentials(settings: Any, key: str = "") -> Any:
 
 
 def _differences(old: Any, new: Any, key: str) -> list[str]:
-    if key.startswith(("datasets.", "exclude.")) and key.endswith(".path"):  # data is compared by content
+    is_path = key.startswith(("datasets.", "exclude.")) and key.endswith(".path")
+    if is_path or key == "recipe":  # data is compared by its content, and a recipe by the settings that it gives
         return []
     if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
         shown = ["given" if isinstance(value, Mapping) else "unset" if value is None else value for value in (old, new)]

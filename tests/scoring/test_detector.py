@@ -16,8 +16,8 @@ from mtlhate.model.encoder import Encoder
 from mtlhate.model.fast.frozen import precisions
 from mtlhate.model.heads import Heads
 from mtlhate.scoring.quantization import measure_precisions
+from mtlhate.tasks.calibration import Calibration
 from mtlhate.tasks.single_label import SingleLabelTask
-from mtlhate.tasks.verdicts import Calibration
 from tests.support import CHAT, FORUM
 
 POSTS = [*FORUM["post"], *CHAT["message"]]

@@ -14,8 +14,10 @@ from tests.training.test_soft_labels import FORUM, HATEFUL, solid
 
 PINNED = Path(__file__).with_name("pinned_losses.json")
 LEVELS = DATASETS | {"kind": DATASETS["chat"] | {"problematic": None, "labels": {"neutral": None}, "parent": "chat"}}
+CATEGORISED = DATASETS | {"chat": DATASETS["chat"] | {"categories": {"abuse": ["abuse", "hate"]}}}
 RUNS = {
-    "default": {},
+    "default": {"recipe": "default", "model": {"window": 16}, "datasets": CATEGORISED},
+    "plain": {},
     "dropout and passes": {"model": {"dropout": 0.1}, "training": {"tokens_per_pass": 200}},
     "paper": {"recipe": "paper", "training": {"nch_epochs": 1}},
     "hierarchy and weights": {"datasets": LEVELS | {"forum": DATASETS["forum"] | {"weight": 3}}},
@@ -27,7 +29,7 @@ RUNS = {
 def test_a_fixed_seed_gives_the_pinned_losses(tmp_path, encoder, name):
     distant = {"text": "so " + FORUM["post"], "average": 0.2 + 0.5 * HATEFUL, "std": 0.1}
     data_dir = solid(tmp_path, "a", distant, ["OFF", "NOT"])
-    config = write_config(tmp_path, encoder, data_dir=str(data_dir), **RUNS[name])
+    config = write_config(tmp_path, encoder, data_dir=str(data_dir), **{"recipe": "plain"} | RUNS[name])
     cli("train", config, "wandb.mode=offline", "trainer.log_every_n_steps=1").ok()
 
     losses = {}

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 import yaml
 
 import mtlhate
-from mtlhate.data.batches import spans, training_windows
+from mtlhate.data.batches import all_windows, spans
 from tests.support import DATASETS, FORUM, cli, first_batch, make_encoder, metrics, weights, write_config
 
 
@@ -51,7 +51,7 @@ def test_the_paper_recipe_is_the_paper(tmp_path, encoder):
 
 def test_the_paper_loss_is_the_sum_of_each_datasets_mean_over_oversampled_rows(tmp_path, encoder):
     module, batch = first_batch(write_config(tmp_path, encoder, recipe="paper", training=None))
-    vectors = module.encoder(training_windows(batch))
+    vectors = module.encoder(all_windows(batch)[0])
     expected = 0
     for task, posts in zip(module.tasks, spans(batch).values(), strict=True):
         classes = torch.from_numpy(batch[task.name].targets.values).argmax(1)
@@ -63,7 +63,7 @@ def test_the_paper_loss_is_the_sum_of_each_datasets_mean_over_oversampled_rows(t
 def test_a_dataset_of_weight_zero_teaches_nothing(tmp_path, encoder):
     datasets = DATASETS | {"chat": DATASETS["chat"] | {"weight": 0}}
     module, batch = first_batch(write_config(tmp_path, encoder, datasets=datasets))
-    vectors = module.encoder(training_windows(batch)).detach().requires_grad_()
+    vectors = module.encoder(all_windows(batch)[0]).detach().requires_grad_()
     module.objective(module.heads, vectors, batch)[0].backward()
     assert (vectors.grad.abs().sum(1) > 0).tolist() == [True] * len(batch["forum"]) + [False] * len(batch["chat"])
 

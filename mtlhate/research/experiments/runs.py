@@ -20,10 +20,18 @@ from mtlhate.scoring.detector import Detector
 from mtlhate.training import run as training
 from mtlhate.training.run_folder import RunFolder, essentials
 
-# Stored runs are found by a digest of their settings. These count in it only where they are set, so that run folders
-# from before they existed keep their names.
-OPTIONAL = {"most_posts", "parent", "parent_labels", "most_deviation", "least_confidence"}
-OPTIONAL |= {"task", "votes", "auxiliary", "head", "loss", "init", "weighting", "sampler", "revision"}
+# Stored runs are found by a digest of their settings. A setting does not count in it where it has the value below,
+# which is what runs did before the setting existed, so that their folders keep their names.
+EARLIER: dict[str, list[Any]] = {
+    **{key: [None] for key in ("most_posts", "parent", "parent_labels", "most_deviation", "least_confidence")},
+    **{key: [None] for key in ("task", "votes", "head", "loss", "target", "policy", "init", "weighting", "sampler")},
+    "revision": [None],
+    "auxiliary": [False],
+    "categories": [None, False],
+    "long_posts": ["first"],
+    "join_rate": [0],
+    "disguise_rate": [0],
+}
 
 
 @dataclass
@@ -138,7 +146,7 @@ class Study:
             wandb=replace(base.wandb, group=base.wandb.group or os.getenv("WANDB_RUN_GROUP") or Path(base.output).name),
         )
         identity = [
-            _as_named(essentials(asdict(config))),
+            _as_named(essentials(asdict(config))) | {"recipe": "paper" if config.recipe == "paper" else "default"},
             {name: self.versions[name] for name in datasets | config.exclude},
         ]
         about = "+".join(datasets) if len(datasets) < 3 else f"{len(datasets)}-datasets"
@@ -168,8 +176,4 @@ class Study:
 def _as_named(settings: Any) -> Any:
     if not isinstance(settings, dict):
         return settings
-    return {key: _as_named(value) for key, value in settings.items() if not _is_unset(key, value)}
-
-
-def _is_unset(key: str, value: Any) -> bool:
-    return key in OPTIONAL and (value is None or value is False)
+    return {key: _as_named(value) for key, value in settings.items() if value not in EARLIER.get(key, [])}

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 
-from mtlhate.data.batches import Batch, training_windows
+from mtlhate.data.batches import Batch, token_counts
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.data.schedule import ByDataset, cut, split_slice
 from mtlhate.errors import ConfigError
@@ -69,7 +69,7 @@ class ParallelHeads(Callback):
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Batch, index: int
     ) -> None:
         self._posts += [len(examples) for examples in batch.values()]
-        self._tokens += sum(map(len, training_windows(batch)))
+        self._tokens += token_counts(batch).sum()
         if is_log_step(trainer, trainer.global_step) or trainer.is_last_batch:
             self._log(trainer, module)
 

@@ -5,8 +5,8 @@ data_dir: data
 cache_dir: cache
 model:
   encoder: encoder
-  cleaning: light
-  window: 512
+  cleaning: robust
+  window: 128
   pooling: mean
   dropout: 0.0
   head_layers: 1
@@ -16,6 +16,8 @@ model:
   - mean
   - mv
   - nch
+  categories: true
+  policy: null
   init: null
   trust_code: false
 datasets:
@@ -23,6 +25,7 @@ datasets:
     path: chat.csv
     huggingface: null
     subset: null
+    revision: null
     module: null
     text: message
     label: verdict
@@ -46,10 +49,16 @@ datasets:
     loss:
       class_path: focal
       init_args: {}
+    categories:
+      abuse:
+      - abuse
+      - hate
+    target: null
   kind:
     path: chat.csv
     huggingface: null
     subset: null
+    revision: null
     module: null
     text: message
     label: verdict
@@ -70,10 +79,13 @@ datasets:
     auxiliary: false
     head: null
     loss: null
+    categories: null
+    target: null
   flags:
     path: chat.csv
     huggingface: null
     subset: null
+    revision: null
     module: null
     text: message
     label:
@@ -100,10 +112,13 @@ datasets:
     auxiliary: false
     head: null
     loss: null
+    categories: null
+    target: null
   rating:
     path: chat.csv
     huggingface: null
     subset: null
+    revision: null
     module: null
     text: message
     label: verdict
@@ -128,6 +143,8 @@ datasets:
     auxiliary: false
     head: null
     loss: null
+    categories: null
+    target: null
 exclude: {}
 training:
   batch_size: 64
@@ -147,6 +164,9 @@ training:
   nch_epochs: 10
   checkpoint_minutes: 10.0
   accelerate: auto
+  long_posts: worst
+  join_rate: 0.15
+  disguise_rate: 0.1
   weighting:
     class_path: uncertainty
     init_args: {}
@@ -158,7 +178,7 @@ trainer:
   precision: 32-true
 wandb:
   mode: disabled
-  project: mtlhate
+  project: null
   entity: null
   name: null
   group: null

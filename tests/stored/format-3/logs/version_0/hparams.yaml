@@ -46,8 +46,8 @@ tasks:
   - 1.6225001963181211
 model:
   encoder: encoder
-  cleaning: light
-  window: 512
+  cleaning: robust
+  window: 128
   pooling: mean
   dropout: 0.0
   head_layers: 1
@@ -57,6 +57,8 @@ model:
   - mean
   - mv
   - nch
+  categories: true
+  policy: null
   init: null
   trust_code: false
 training:
@@ -77,11 +79,16 @@ training:
   nch_epochs: 10
   checkpoint_minutes: 10.0
   accelerate: auto
+  long_posts: worst
+  join_rate: 0.15
+  disguise_rate: 0.1
   weighting:
     class_path: uncertainty
     init_args: {}
   sampler: null
 seed: 0
+categories:
+- abuse
 losses:
   chat:
     class_path: focal

@@ -1,0 +1,75 @@
+"""Training posts in disguise or among harmless text, so that the model learns that neither changes a label."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from mtlhate.data.batches import Collator, Examples
+from mtlhate.data.disguises import DISGUISES
+from mtlhate.data.splits import TRAIN
+
+
+@dataclass
+class Augmenter:
+    """Changes some of one dataset's training posts. The change depends only on the seed, the epoch and the row.
+
+    Args:
+        collator: The dataset's collator, which has its texts and token ids.
+        disguise_rate: The share of posts that are disguised.
+        join_rate: The share of posts that are joined with harmless ones.
+        seed: Numbers that differ for each run and dataset.
+    """
+
+    collator: Collator
+    disguise_rate: float
+    join_rate: float
+    seed: tuple[int, ...]
+    _draws: tuple[int, np.ndarray] = field(default=(-1, np.empty(0)), init=False)
+
+    @cached_property
+    def harmless_rows(self) -> np.ndarray:
+        """The training rows that may surround another post. Being the dataset's own, they are harmless by its rules."""
+        dataset = self.collator.dataset
+        rows = dataset.rows(TRAIN)
+        rows = rows[dataset.task.verdict_targets(dataset.targets[rows]) == 0]
+        strata = dataset.posts["label"].to_numpy()[rows]  # of several harmless labels, the commonest says the least
+        return rows[strata == np.bincount(strata, minlength=1).argmax()]
+
+    def __call__(self, examples: Examples, epoch: int) -> None:
+        """Replace the windows of the chosen posts."""
+        tokenizer = self.collator.tokenizer
+        disguised, joined = self._chosen(epoch)[examples.rows].T
+        for post in np.flatnonzero(disguised | joined).tolist():
+            rng = np.random.default_rng([*self.seed, epoch, examples.rows[post]])
+            if len(examples.windows[post]) > 1:
+                continue
+            ids = tokenizer.without_special_tokens(examples.windows[post][0])
+            if disguised[post]:
+                disguise = list(DISGUISES.values())[rng.integers(len(DISGUISES))]
+                ids = tokenizer([disguise(examples.texts[post], rng)])[0]
+            if joined[post] and len(self.harmless_rows) and len(ids) < tokenizer.room:
+                ids = self._surrounded(ids, int(rng.integers(1, tokenizer.room - len(ids) + 1)), rng)
+            examples.windows[post] = tokenizer.windows(ids)
+
+    def _chosen(self, epoch: int) -> np.ndarray:
+        """For each row of the dataset, whether it is disguised and whether it is joined in this epoch."""
+        if self._draws[0] != epoch:
+            rng = np.random.default_rng([*self.seed, epoch])
+            draws = rng.random((len(self.collator.tokens.lengths), 2), np.float32)
+            self._draws = (epoch, draws < [self.disguise_rate, self.join_rate])
+        return self._draws[1]
+
+    def _surrounded(self, ids: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Put `count` harmless tokens around a post. The outermost posts are cut, as at the edges of a window."""
+        before = int(np.clip(rng.uniform(-0.25, 1.25), 0, 1) * count)  # a third of the time, all on one side
+        after = count - before
+        start, end = self._harmless_tokens(before, rng), self._harmless_tokens(after, rng)
+        return np.concatenate([start[len(start) - before :], ids, end[:after]])
+
+    def _harmless_tokens(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Whole harmless posts, end to end, with at least `count` tokens."""
+        posts = [np.empty(0, np.int32)]
+        while sum(map(len, posts)) < count:
+            posts.append(self.collator.tokens[self.harmless_rows[rng.integers(len(self.harmless_rows))]])
+        return np.concatenate(posts)
