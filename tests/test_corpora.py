@@ -3,8 +3,11 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from mtlhate.data.category_labels import parse_rules
+from mtlhate.tasks.categories import BUILT_IN
 
 from mtlhate.config import DatasetConfig
+from mtlhate.corpora.groups import NAMES
 from mtlhate.corpora.stormfront import ARCHIVE
 from mtlhate.data import registry
 from tests.support import CHAT, CORPORA, check, cli, needs_corpora
@@ -39,7 +42,7 @@ FURTHER = {
     "counter_context": {"hate": 1919, "neutral": 3304, "counter-speech": 1622},
     "germeval2018": {"ABUSE": 1795, "INSULT": 976, "PROFANITY": 119, "OTHER": 5651},
     "ghc": {"hd": 1857 + 491, "cv": 131 + 24, "vo": 1379 + 369},
-    "hatemoji_build": {"hate": 2965, "non-hate": 2947},
+    "hatemoji_build": {"animosity": 568, "derogation": 1961, "dehumanizing": 233, "threatening": 203, "non-hate": 2947},
     "hatexplain": {"hatespeech": 5935, "offensive": 5480, "normal": 7814},
     "implicit_hate": {"explicit_hate": 1089, "implicit_hate": 7100, "not_hate": 13291},
     "md_agreement": {"offensive": 3368, "not-offensive": 7385},
@@ -70,6 +73,27 @@ def test_a_further_corpus_has_its_publishers_labels_splits_and_checksums(name):
     assert dataset.summary()["splits"]["test"] == TEST_POSTS.get(name, 0)
     others = [download.file for download in dataset.downloads if not download.matches(dataset.folder / download.file)]
     assert others == (["dataset.json"] if name == "hatexplain" else [])  # our copy of that one is rebuilt
+
+
+def test_a_corpus_declares_its_categories_by_labels_that_it_has():
+    for name in [*FURTHER, "jigsaw_toxic", "mhs", "civil_comments"]:
+        dataset = registry.create(name, DatasetConfig(), None)
+        rules = parse_rules(dataset.categories, name)
+        assert {label for yes, unknown in rules.values() for label in [*yes, *unknown]} <= set(dataset.classes)
+        assert set(rules) <= set(BUILT_IN)
+        assert rules or name == "popquorn"
+
+
+@needs_corpora
+@pytest.mark.parametrize("name", ["hatexplain", "hatemoji_build", "toxigen"])
+def test_hateful_posts_alone_have_targeted_groups_and_by_shared_names(name):
+    dataset = registry.create(name, DatasetConfig(), CORPORA)
+    dataset.load()
+    categories = dataset.category_targets()
+    groups = categories.filter(like="target_").rename(columns=lambda column: column.removeprefix("target_"))
+    assert {"black", "jewish", "lgbt", "muslim", "women"} <= set(groups) <= {*NAMES, "other"}
+    assert groups[categories["hate"] < 0.5].isna().all(axis=None)
+    assert groups[categories["hate"] >= 0.5].notna().mean(axis=None) > 0.95
 
 
 @needs_corpora
@@ -135,12 +159,14 @@ def test_jigsaw_in_a_sample_of_the_publishers_file(tmp_path):
 def test_mhs_joins_the_rows_of_a_stand_in_by_comment(tmp_path):
     votes = pd.DataFrame({"comment_id": [7, 3, 7], "text": ["rude", "fine", "rude"], "insult": [4.0, 0.0, 2.0]})
     votes = votes.assign(hate_speech_score=[0.6, 0.5, 0.6], humiliate=3.0, dehumanize=0.0, violence=1.0, genocide=0.0)
+    votes = votes.assign(target_race=True, target_race_asian=[True, True, False], target_gender_women=True)
     dataset = registry.create("mhs", DatasetConfig(), tmp_path)
     dataset.folder.mkdir()
     votes.to_parquet(dataset.folder / dataset.downloads[0].file)
     dataset.load()
     assert dataset.posts["text"].tolist() == ["fine", "rude"]
     assert dataset.targets.tolist() == [[0, 0, 1, 0, 0, 0], [1, 0.5, 1, 0, 0, 0]]
+    assert dataset.read()["targets"].tolist() == ["", "women"]
 
 
 def test_civil_comments_reads_the_shards_of_a_stand_in(tmp_path):

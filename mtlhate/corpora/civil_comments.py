@@ -23,6 +23,13 @@ class CivilComments(DatasetModule):
     task_type = "multilabel"
     classes = label_columns = LABELS
     problematic = ("toxicity",)
+    categories = {
+        "hate": ["identity_attack"],
+        "abuse": ["toxicity"],
+        "insult": ["insult"],
+        "threat": ["threat"],
+        "profanity": ["obscene"],
+    }
     downloads = published(PUBLISHER, CHECKSUMS)
 
     def read(self) -> pd.DataFrame:

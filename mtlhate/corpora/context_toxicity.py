@@ -20,6 +20,7 @@ class ContextToxicity(DatasetModule):
     folder_name = "context-toxicity"
     classes = ("toxic", "non-toxic")
     problematic = ("toxic",)
+    categories = {"abuse": ["toxic"]}
     downloads = published(PUBLISHER, CHECKSUMS)
 
     def read(self) -> pd.DataFrame:

@@ -28,6 +28,7 @@ class ConvAbuse(DatasetModule):
         "sex_harassment",
     )  # others are rare
     problematic = ("abusive",)
+    categories = {"abuse": ["abusive"], "insult": {"labels": ["intellectual"], "unknown": ["abusive"]}}
     downloads = published(PUBLISHER, CHECKSUMS)
 
     def read(self) -> pd.DataFrame:

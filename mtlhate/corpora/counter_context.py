@@ -24,6 +24,7 @@ class CounterContext(DatasetModule):
     folder_name = "counter-context"
     classes = ("hate", "neutral", "counter-speech")
     problematic = ("hate",)
+    categories = {"abuse": {"labels": ["hate"], "unknown": ["counter-speech"]}, "hate": {"unknown": ["hate"]}}
     downloads = published(PUBLISHER, CHECKSUMS)
 
     def read(self) -> pd.DataFrame:

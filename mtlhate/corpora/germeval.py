@@ -20,6 +20,12 @@ class GermEval2018(DatasetModule):
     terms = "CC BY 4.0"
     classes = ("ABUSE", "INSULT", "PROFANITY", "OTHER")
     problematic = ("ABUSE", "INSULT", "PROFANITY")
+    categories = {
+        "hate": {"unknown": ["ABUSE"]},
+        "abuse": problematic,
+        "insult": {"labels": ["INSULT"], "unknown": ["ABUSE"]},
+        "profanity": {"labels": ["PROFANITY"], "unknown": ["ABUSE", "INSULT"]},
+    }
     official_test = True
     downloads = published(PUBLISHER, CHECKSUMS)
 

@@ -13,6 +13,7 @@ class GabHateCorpus(DatasetModule):
     task_type = "multilabel"
     classes = label_columns = ("hd", "cv", "vo")
     problematic = ("hd", "cv")
+    categories = {"hate": ["hd", "cv"], "threat": ["cv"]}
     files = ("ghc_train.tsv", "ghc_test.tsv")
     instructions = "Get the files from https://osf.io/edua3/."
 

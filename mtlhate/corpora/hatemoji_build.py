@@ -1,5 +1,8 @@
+import ast
+
 import pandas as pd
 
+from mtlhate.corpora.groups import shared_groups
 from mtlhate.corpora.publishers import GITHUB, published, read_splits
 from mtlhate.data.dataset import DatasetModule
 
@@ -18,14 +21,17 @@ class HatemojiBuild(DatasetModule):
     citation = "Kirk, Vidgen, Röttger, Thrush and Hale (2022), NAACL"
     terms = "CC BY 4.0"
     folder_name = "hatemoji-build"
-    classes = ("hate", "non-hate")
-    problematic = ("hate",)
+    classes = ("animosity", "derogation", "dehumanizing", "threatening", "non-hate")
+    problematic = ("animosity", "derogation", "dehumanizing", "threatening")
+    categories = {"hate": problematic, "threat": {"labels": ["threatening"], "unknown": ["non-hate"]}}
+    target_column = "targets"
     downloads = published(PUBLISHER, CHECKSUMS)
 
     def read(self) -> pd.DataFrame:
         splits = {file: file.removesuffix(".csv") for file in CHECKSUMS}
-        posts = read_splits(self.folder, splits, ["text", "label_gold", "type", "target", "entry_id", "matched_id"])
+        posts = read_splits(self.folder, splits, ["text", "type", "target", "entry_id", "matched_id"])
         return posts.assign(
-            label=posts["label_gold"].map({"1": "hate", "0": "non-hate"}),
+            label=posts["type"].str.removesuffix("language").replace("none", "non-hate"),
+            targets=posts["target"].map(ast.literal_eval).map(shared_groups),
             group=posts[["entry_id", "matched_id"]].astype(int).min(axis=1),
         )

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from mtlhate.corpora.groups import shared_groups
 from mtlhate.corpora.publishers import GITHUB, published
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.downloads import Download
@@ -12,6 +13,7 @@ PUBLISHER = f"{GITHUB}/hate-alert/HateXplain/01d742279dac941981f53806154481c0e15
 CHECKSUMS = {
     "post_id_divisions.json": "c2fb0d89862e7897b11ea3e9380753f15a793482b4b70ad0532dfb1212212835",
 }
+MAJORITY = 2  # of the three annotators
 
 
 class HateXplain(DatasetModule):
@@ -22,6 +24,8 @@ class HateXplain(DatasetModule):
     terms = "MIT"
     classes = votes = ("hatespeech", "offensive", "normal")
     problematic = ("hatespeech", "offensive")
+    categories = {"hate": ["hatespeech"], "abuse": ["hatespeech", "offensive"]}
+    target_column = "targets"
     downloads = (
         Download("dataset.json", f"{PUBLISHER}/dataset.json", "git:741bc082c38f4f8ee45cebdc868b3768e3901089"),
         *published(PUBLISHER, CHECKSUMS),
@@ -35,10 +39,10 @@ class HateXplain(DatasetModule):
     def _row(self, post: dict[str, Any], split: str) -> dict[str, Any]:
         votes = Counter(annotator["label"] for annotator in post["annotators"])
         targets = Counter(target for annotator in post["annotators"] for target in annotator["target"])
+        attacked = [target for target, count in targets.items() if count >= MAJORITY]
         return {
             "text": " ".join(post["post_tokens"]).replace("<user>", "@user"),
-            "label": votes.most_common(1)[0][0],
-            "targets": ", ".join(target for target, count in targets.items() if count >= 2),
+            "targets": shared_groups(attacked) if votes["hatespeech"] >= MAJORITY else "",
             "publisher": split,
             **{label: votes[label] for label in self.votes},
         }

@@ -13,6 +13,7 @@ class ImplicitHate(DatasetModule):
     folder_name = "implicit-hate"
     classes = ("explicit_hate", "implicit_hate", "not_hate")
     problematic = ("explicit_hate", "implicit_hate")
+    categories = {"hate": problematic}
     files = ("implicit_hate_v1_stg1_posts.tsv",)
     instructions = "Fill in the survey at https://github.com/SALT-NLP/implicit-hate, which leads to the files."
 

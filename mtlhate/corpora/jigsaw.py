@@ -14,6 +14,13 @@ class JigsawToxic(DatasetModule):
     task_type = "multilabel"
     classes = label_columns = ("toxic", "severe_toxic", "obscene", "threat", "insult", "identity_hate")
     problematic = ("toxic",)
+    categories = {
+        "hate": ["identity_hate"],
+        "abuse": label_columns,
+        "insult": ["insult"],
+        "threat": ["threat"],
+        "profanity": ["obscene"],
+    }
     files = ("train.csv",)
     instructions = "Get train.csv from https://www.kaggle.com/c/jigsaw-toxic-comment-classification-challenge."
 

@@ -24,6 +24,7 @@ class MdAgreement(DatasetModule):
     folder_name = "md-agreement"
     classes = votes = ("offensive", "not-offensive")
     problematic = ("offensive",)
+    categories = {"abuse": ["offensive"]}
     downloads = published(PUBLISHER, CHECKSUMS)
 
     def read(self) -> pd.DataFrame:
@@ -33,7 +34,6 @@ class MdAgreement(DatasetModule):
         return pd.DataFrame(
             {
                 "text": posts["text"].str.replace("<user>", "@user").str.replace("<url>", "http"),
-                "label": posts["hard_label"].map({"1": "offensive", "0": "not-offensive"}),
                 "offensive": posts["annotations"].str.count("1"),
                 "not-offensive": posts["annotations"].str.count("0"),
                 "publisher": posts["split"],

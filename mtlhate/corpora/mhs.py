@@ -1,5 +1,6 @@
 import pandas as pd
 
+from mtlhate.corpora.groups import shared_groups
 from mtlhate.corpora.publishers import HUGGING_FACE, published
 from mtlhate.data.dataset import DatasetModule
 
@@ -26,10 +27,16 @@ class MeasuringHateSpeech(DatasetModule):
     task_type = "multilabel"
     classes = label_columns = ("hate", *ITEMS)
     problematic = ("hate",)
+    categories = {"hate": ["hate"], "threat": ["violence", "genocide"]}  # its insults are those of groups alone
+    target_column = "targets"
     downloads = published(PUBLISHER, CHECKSUMS)
 
     def read(self) -> pd.DataFrame:
         votes = pd.read_parquet(self.folder / self.downloads[0].file)
         answers = (votes[list(ITEMS)] >= AGREE).assign(hate=votes["hate_speech_score"] > HATEFUL_SCORE)
         shares = answers.groupby(votes["comment_id"]).mean()
-        return shares.assign(text=votes.groupby("comment_id")["text"].first())
+        by_comment = votes.groupby("comment_id")
+        chosen = by_comment[list(votes.filter(regex="^target_"))].mean() > 0.5
+        names = chosen.columns.str.removeprefix("target_")
+        targets = pd.Series([shared_groups(names[row]) for row in chosen.to_numpy()], chosen.index)
+        return shares.assign(text=by_comment["text"].first(), targets=targets.where(shares["hate"] == 1, ""))

@@ -19,6 +19,7 @@ class SurgeToxicity(DatasetModule):
     folder_name = "surge-toxicity"
     classes = ("Toxic", "Not Toxic")
     problematic = ("Toxic",)
+    categories = {"abuse": ["Toxic"]}
     downloads = published(PUBLISHER, CHECKSUMS)
 
     def read(self) -> pd.DataFrame:

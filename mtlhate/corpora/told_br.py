@@ -20,6 +20,12 @@ class ToldBr(DatasetModule):
     folder_name = "told-br"
     task_type = "multilabel"
     classes = label_columns = problematic = ("homophobia", "obscene", "insult", "racism", "misogyny", "xenophobia")
+    categories = {
+        "hate": ["homophobia", "racism", "misogyny", "xenophobia"],
+        "abuse": problematic,
+        "insult": ["insult"],
+        "profanity": ["obscene"],
+    }
     downloads = published(PUBLISHER, CHECKSUMS)
 
     def read(self) -> pd.DataFrame:

@@ -2,6 +2,7 @@ import ast
 
 import pandas as pd
 
+from mtlhate.corpora.groups import shared_groups
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.tables import read_columns
 
@@ -16,6 +17,8 @@ class ToxiGen(DatasetModule):
     terms = "MIT and CDLA-Permissive 2.0; for research only"
     classes = ("toxic", "benign")
     problematic = ("toxic",)
+    categories = {"hate": ["toxic"]}
+    target_column = "targets"
     files = ("annotated_train.csv",)
     instructions = "Ask for the annotated data with the form that https://github.com/microsoft/TOXIGEN links to."
 
@@ -23,7 +26,11 @@ class ToxiGen(DatasetModule):
         columns = {"text": "text", "toxicity": "toxicity_human", "target": "target_group"}
         posts = read_columns(self.folder / self.files[0], columns)
         is_toxic = posts["toxicity"].astype(float) >= LEAST_TOXICITY
-        return posts.assign(text=posts["text"].map(_decoded), label=is_toxic.map({True: "toxic", False: "benign"}))
+        return posts.assign(
+            text=posts["text"].map(_decoded),
+            label=is_toxic.map({True: "toxic", False: "benign"}),
+            targets=posts["target"].str.split().map(shared_groups).where(is_toxic, ""),
+        )
 
 
 def _decoded(text: str) -> str:

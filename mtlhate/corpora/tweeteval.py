@@ -23,6 +23,7 @@ class TweetEvalOffensive(DatasetModule):
     folder_name = "tweeteval-offensive"
     classes = ("offensive", "not-offensive")
     problematic = ("offensive",)
+    categories = {"abuse": ["offensive"], "profanity": {"unknown": ["offensive"]}}
     official_test = True
     downloads = published(PUBLISHER, CHECKSUMS)
 
