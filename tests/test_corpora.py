@@ -3,13 +3,13 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from mtlhate.data.category_labels import parse_rules
-from mtlhate.tasks.categories import BUILT_IN
 
 from mtlhate.config import DatasetConfig
 from mtlhate.corpora.groups import NAMES
 from mtlhate.corpora.stormfront import ARCHIVE
 from mtlhate.data import registry
+from mtlhate.data.category_labels import parse_rules
+from mtlhate.tasks.categories import BUILT_IN
 from tests.support import CHAT, CORPORA, check, cli, needs_corpora
 
 PUBLISHED = {

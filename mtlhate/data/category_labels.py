@@ -65,7 +65,7 @@ def targeted_groups(cells: pd.Series, dataset: str) -> dict[str, np.ndarray]:
     if listed.str.split(",").explode().nunique() > MAX_GROUPS:
         raise ConfigError(f"Dataset '{dataset}' names over {MAX_GROUPS} targeted groups. Is 'target' the right column?")
     groups = listed.str.get_dummies(",").astype(np.float32).where(listed != "")
-    return {TARGET + group: values.to_numpy() for group, values in groups.items()}
+    return {TARGET + group: values.to_numpy() for group, values in groups.items() if group}
 
 
 def choose_categories(training: Sequence[pd.DataFrame], validation: Sequence[pd.DataFrame]) -> list[str]:
