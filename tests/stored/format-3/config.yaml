@@ -90,8 +90,7 @@ datasets:
     text: message
     label:
     - verdict
-    problematic:
-    - verdict
+    problematic: null
     labels:
       neutral: '0'
       abuse: '0'
@@ -101,7 +100,7 @@ datasets:
     weight: 1.0
     encoding: utf-8
     quoted: true
-    parent: null
+    parent: chat
     parent_labels: null
     least_confidence: null
     most_deviation: null
@@ -132,7 +131,7 @@ datasets:
     weight: 1.0
     encoding: utf-8
     quoted: true
-    parent: null
+    parent: chat
     parent_labels: null
     least_confidence: null
     most_deviation: null

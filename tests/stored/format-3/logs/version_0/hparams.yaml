@@ -26,10 +26,11 @@ tasks:
   name: flags
   labels:
   - verdict
-  problematic:
-  - verdict
-  parent: null
-  parent_labels: []
+  problematic: []
+  parent: chat
+  parent_labels:
+  - abuse
+  - hate
   head: null
   thresholds: {}
 - task: regression
@@ -37,13 +38,15 @@ tasks:
   labels:
   - verdict
   problematic: []
-  parent: null
-  parent_labels: []
+  parent: chat
+  parent_labels:
+  - abuse
+  - hate
   head: null
   means:
-  - 2.553719008264463
+  - 2.52
   deviations:
-  - 1.6225001963181211
+  - 1.6144508703900613
 model:
   encoder: encoder
   cleaning: robust
