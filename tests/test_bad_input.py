@@ -142,19 +142,16 @@ def ctrl_c_in_the_third_part():
 def test_ctrl_c_keeps_the_scored_parts_and_an_earlier_output(desk):
     Path("out.csv").write_text("earlier")
     stopped = Process(desk, "predict", "run", "posts.csv", "-o", "out.csv", before=ctrl_c_in_the_third_part).wait()
-    assert (stopped.status, stopped.err.strip()[:15]) == (130, "Error: Stopped.")
+    assert (stopped.status, stopped.err.splitlines()[-1][:15]) == (130, "Error: Stopped.")
     assert Path("out.csv").read_text() == "earlier"
     assert len(list(Path("out.csv.parts").glob("*/*.arrow"))) == 2
 
 
-@pytest.mark.parametrize(
-    ("row", "cause"), [("a,b,c", "line 157"), (f"{'a' * 100_001},b", "Post 156")], ids=["", "long"]
-)
-def test_a_bad_last_row_is_found_before_any_scoring(desk, monkeypatch, row, cause):
-    Path("posts.csv").write_text(f"{Path('posts.csv').read_text()}{row}\n")
+def test_a_bad_last_row_is_found_before_any_scoring(desk, monkeypatch):
+    Path("posts.csv").write_text(f"{Path('posts.csv').read_text()}a,b,c\n")
     monkeypatch.setattr(bulk, "CHUNK", 10)
     monkeypatch.delattr(Detector, "score")
-    assert cause in refused("predict run posts.csv -o out.csv")
+    assert "line 157" in refused("predict run posts.csv -o out.csv")
 
 
 def with_little_memory(megabytes):
@@ -177,7 +174,6 @@ PAST_A_LIMIT = {
     "wide.csv": (lambda: f"text{',a' * 100_000}\n", "over 5,000 columns"),
     "keys.jsonl": (lambda: "".join(f'{{"text": "a", "{n}": 1}}\n' for n in range(40_000)), "over 5,000 columns"),
     "line.csv": (lambda: f"text\n{'a' * 10_000_001}", "longer than 10,000,000"),
-    "post.csv": (lambda: f"text\n{'a' * 100_001}", "limit for a post"),
 }
 
 

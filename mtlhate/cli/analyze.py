@@ -31,7 +31,9 @@ def analyze(
     seed: options.Seed = 0,
     device: options.Device = "auto",
     encoding: options.Encoding = "utf-8",
-    quoted: options.Quoted = True,
+    quoted: options.Quoted = None,
+    header: options.Header = True,
+    sheet: options.Sheet = None,
     trust_code: options.TrustCode = False,
 ) -> None:
     """Report what a model flags in a file of posts: rates, terms, topics, SHAP and embeddings."""
@@ -55,6 +57,8 @@ def analyze(
         device=device,
         encoding=encoding,
         quoted=quoted,
+        header=header,
+        sheet=sheet,
         trust_code=trust_code,
     )
     print_frame(f"Labels by {findings.labelled_by}", findings.rates["all"])

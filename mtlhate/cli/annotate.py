@@ -33,7 +33,9 @@ def select(
     as_json: options.AsJson = False,
     device: options.Device = "auto",
     encoding: options.Encoding = "utf-8",
-    quoted: options.Quoted = True,
+    quoted: options.Quoted = None,
+    header: options.Header = True,
+    sheet: options.Sheet = None,
     trust_code: options.TrustCode = False,
 ) -> None:
     """Choose all flagged posts, and as many harmless ones for each author."""
@@ -51,6 +53,8 @@ def select(
         device=device,
         encoding=encoding,
         quoted=quoted,
+        header=header,
+        sheet=sheet,
     )
     _print_summary(summary, as_json)
 
@@ -65,7 +69,9 @@ def export(
     text_column: options.TextColumn = None,
     as_json: options.AsJson = False,
     encoding: options.Encoding = "utf-8",
-    quoted: options.Quoted = True,
+    quoted: options.Quoted = None,
+    header: options.Header = True,
+    sheet: options.Sheet = None,
 ) -> None:
     """Write tasks for Turkle and for Label Studio."""
     from mtlhate import export_tasks
@@ -79,6 +85,8 @@ def export(
         text_column=text_column,
         encoding=encoding,
         quoted=quoted,
+        header=header,
+        sheet=sheet,
     )
     _print_summary(summary, as_json)
 
@@ -92,11 +100,22 @@ def workers(
     text_column: options.TextColumn = None,
     as_json: options.AsJson = False,
     encoding: options.Encoding = "utf-8",
+    quoted: options.Quoted = None,
+    sheet: options.Sheet = None,
 ) -> None:
     """Measure each worker, propose a blocklist, and list the items to redo."""
     from mtlhate import review_workers
 
-    summary = review_workers(files, output, labels=labels, posts=posts, text_column=text_column, encoding=encoding)
+    summary = review_workers(
+        files,
+        output,
+        labels=labels,
+        posts=posts,
+        text_column=text_column,
+        encoding=encoding,
+        quoted=quoted,
+        sheet=sheet,
+    )
     _print_summary(summary, as_json)
 
 
@@ -116,6 +135,8 @@ def aggregate(
     author_column: options.AuthorColumn = None,
     as_json: options.AsJson = False,
     encoding: options.Encoding = "utf-8",
+    quoted: options.Quoted = None,
+    sheet: options.Sheet = None,
 ) -> None:
     """Turn votes into one label an item."""
     from mtlhate.research.annotation.aggregation import aggregate, metric_tables
@@ -135,6 +156,8 @@ def aggregate(
         text_column=text_column,
         author_column=author_column,
         encoding=encoding,
+        quoted=quoted,
+        sheet=sheet,
     )
     if report:
         from mtlhate import write_votes_report

@@ -29,7 +29,9 @@ def audit(
     precision: options.Precision = "auto",
     device: options.Device = "auto",
     encoding: options.Encoding = "utf-8",
-    quoted: options.Quoted = True,
+    quoted: options.Quoted = None,
+    header: options.Header = True,
+    sheet: options.Sheet = None,
     trust_code: options.TrustCode = False,
 ) -> None:
     """Show where a model fails: by kind of hate, identity term and dialect, and on disguised or buried posts."""
@@ -56,6 +58,8 @@ def audit(
         harmless=harmless or (),
         encoding=encoding,
         quoted=quoted,
+        header=header,
+        sheet=sheet,
         trust_code=trust_code,
     )
     if as_json:

@@ -17,7 +17,7 @@ NewFolder = Annotated[Path, Option("--output", "-o", help="A new folder.")]
 Overrides = Annotated[list[str] | None, Argument(metavar="[key=value]...", help="Settings that override the file's.")]
 DataDir = Annotated[Path | None, Option(help="Where the corpora lie. Default: $MTLHATE_DATA, else the user's cache.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
-TextColumn = Annotated[str | None, Option(help="The column with the posts. Default: text, or a similar name.")]
+TextColumn = Annotated[str | None, Option(help="The posts' column, or a dotted path. Default: text, or similar.")]
 AuthorColumn = Annotated[str | None, Option(help="The column with the authors. Default: author, user or username.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="For whatever is drawn at random.")]
 Head = Annotated[str | None, Option(help="A dataset of the model, whose head gives the labels. Default: the verdict.")]
@@ -28,8 +28,13 @@ Harmless = Annotated[
     Option(help="A harmless label of the file, or '' for a blank. With both sides named, other labels are left out."),
 ]
 By = Annotated[list[str] | None, Option(help="A column of groups to give the error rates of; repeat it for more.")]
-Encoding = Annotated[str, Option(help="The file's text encoding.")]
-Quoted = Annotated[bool, Option(help="With --no-quoted, quotation marks in the file are ordinary characters.")]
+Encoding = Annotated[str, Option(help="The file's text encoding. Excel writes cp1252, or utf-16 as Unicode Text.")]
+Quoted = Annotated[
+    bool | None,
+    Option(help="Whether quotation marks enclose cells. Default: yes, but stop where they may have swallowed rows."),
+]
+Header = Annotated[bool, Option(help="With --no-header, the columns are column_1, column_2, ..., or just text.")]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook, or the key of a table inside a JSON object.")]
 Policy = Annotated[list[str] | None, Option(help="A category that makes a post problematic; repeat it for more.")]
 TrustCode = Annotated[bool, Option("--trust-code", help="Run the code that the model folder names, if any.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]

@@ -12,7 +12,7 @@ from mtlhate.console import log
 
 def predict(
     model: options.Model,
-    file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")],
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Tables, folders of parts, or globs.")],
     output: Annotated[Path, Option("--output", "-o", help="The file to write; its suffix sets the format.")],
     text_column: options.TextColumn = None,
     heads: Annotated[bool, Option("--heads", help="Add each dataset's own label and probabilities.")] = False,
@@ -21,7 +21,9 @@ def predict(
     precision: options.Precision = "auto",
     device: options.Device = "auto",
     encoding: options.Encoding = "utf-8",
-    quoted: options.Quoted = True,
+    quoted: options.Quoted = None,
+    header: options.Header = True,
+    sheet: options.Sheet = None,
     trust_code: options.TrustCode = False,
 ) -> None:
     """Score a file of posts. Run it again to continue, or several times at once to share the work."""
@@ -30,7 +32,18 @@ def predict(
     detector = Detector.load(
         model, device=device, verdict=verdict, policy=policy or (), precision=precision, trust_code=trust_code
     )
-    rows = score_file(detector, file, output, text_column=text_column, heads=heads, encoding=encoding, quoted=quoted)
+    source = files if len(files) > 1 else files[0]
+    rows = score_file(
+        detector,
+        source,
+        output,
+        text_column=text_column,
+        heads=heads,
+        encoding=encoding,
+        quoted=quoted,
+        header=header,
+        sheet=sheet,
+    )
     rule = f"threshold {detector.threshold:.3f}" if detector.verdict else "no verdict"
     log.info("Wrote %s rows to %s (%s, %s)", f"{rows:,}", output, detector.precision, rule)
 
@@ -51,7 +64,9 @@ def evaluate(
     precision: options.Precision = "fp32",
     device: options.Device = "auto",
     encoding: options.Encoding = "utf-8",
-    quoted: options.Quoted = True,
+    quoted: options.Quoted = None,
+    header: options.Header = True,
+    sheet: options.Sheet = None,
     trust_code: options.TrustCode = False,
 ) -> None:
     """Measure a model on labelled posts that it was not trained on."""
@@ -74,6 +89,8 @@ def evaluate(
         trust_code=trust_code,
         encoding=encoding,
         quoted=quoted,
+        header=header,
+        sheet=sheet,
     )
     (print_json if as_json else print_evaluation)(metrics)
 
@@ -91,7 +108,9 @@ def adapt(
     as_json: options.AsJson = False,
     device: options.Device = "auto",
     encoding: options.Encoding = "utf-8",
-    quoted: options.Quoted = True,
+    quoted: options.Quoted = None,
+    header: options.Header = True,
+    sheet: options.Sheet = None,
     trust_code: options.TrustCode = False,
 ) -> None:
     """Fit a model to a new policy from a hundred labelled posts or more."""
@@ -111,6 +130,8 @@ def adapt(
         trust_code=trust_code,
         encoding=encoding,
         quoted=quoted,
+        header=header,
+        sheet=sheet,
     )
     (print_json if as_json else print_adaptation)(metrics)
 

@@ -27,7 +27,9 @@ def zeroshot(
     device: options.Device = "auto",
     trust_remote_code: Annotated[bool, Option("--trust-remote-code", help="Run code that the model brings.")] = False,
     encoding: options.Encoding = "utf-8",
-    quoted: options.Quoted = True,
+    quoted: options.Quoted = None,
+    header: options.Header = True,
+    sheet: options.Sheet = None,
 ) -> None:
     """Measure a model without training: a language model by prompt, an encoder by label embedding."""
     from mtlhate import zero_shot
@@ -44,6 +46,8 @@ def zeroshot(
         harmless=harmless or (),
         encoding=encoding,
         quoted=quoted,
+        header=header,
+        sheet=sheet,
         batch_size=batch_size,
         device=device,
         precision=precision,

@@ -52,7 +52,9 @@ class DatasetConfig:
     group: str | None = None
     weight: float = between(0, default=1.0)
     encoding: str = "utf-8"
-    quoted: bool = True
+    quoted: bool | None = None
+    header: bool = True
+    sheet: str | None = None
     parent: str | None = None
     parent_labels: list[str] | None = None
     least_confidence: float | None = between(0, 1, default=None)

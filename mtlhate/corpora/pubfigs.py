@@ -1,8 +1,7 @@
 import pandas as pd
 
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.tables import Table
-from mtlhate.tables.delimited import without_guard
+from mtlhate.tables import read_columns
 
 
 class PubFigsL(DatasetModule):
@@ -19,7 +18,4 @@ class PubFigsL(DatasetModule):
 
     def read(self) -> pd.DataFrame:
         group = {self.settings.group: self.settings.group} if self.settings.group else {}
-        table = Table(self.folder / self.files[0], ["text", "label"])
-        posts = table.read({"text": "text", "label": "label"} | group)
-        aggregated = table.present({"votes": "votes"})  # then our own writer guarded its cells
-        return posts.assign(text=without_guard(posts["text"])) if aggregated else posts
+        return read_columns(self.folder / self.files[0], {"text": "text", "label": "label"} | group)

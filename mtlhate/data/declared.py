@@ -11,10 +11,11 @@ import pyarrow as pa
 
 from mtlhate.config import DatasetConfig
 from mtlhate.data.dataset import DatasetModule
+from mtlhate.data.posts import table_options
 from mtlhate.data.splits import ALIASES
 from mtlhate.errors import ConfigError, DataError, suggest
 from mtlhate.files import as_path
-from mtlhate.tables import read_columns, texts
+from mtlhate.tables import Table, texts
 from mtlhate.tasks import labels
 
 
@@ -84,8 +85,8 @@ class Files(Declared):
             path = as_path(str(pattern))
             matches = [] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
             paths += [Path(match) for match in matches] or [path]
-        options = {"encoding": self.settings.encoding, "quoted": self.settings.quoted}
-        return pd.concat([read_columns(path, self.columns(), **options) for path in paths])  # type: ignore[arg-type]
+        columns, options = self.columns(), table_options(self.settings)
+        return pd.concat([Table(path, list(columns.values()), options).read(columns) for path in paths])
 
 
 class HuggingFace(Declared):

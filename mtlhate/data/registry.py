@@ -25,7 +25,7 @@ def registered() -> dict[str, list[EntryPoint]]:
 
 def is_file(name: str) -> bool:
     """Return whether an argument that may be a dataset's name means a file."""
-    return name not in registered() and bool(Path(name).suffix or as_path(name).exists())
+    return name not in registered() and bool(Path(name).suffix or "*" in name or as_path(name).exists())
 
 
 def create(name: str, settings: DatasetConfig, data_dir: str | Path | None) -> DatasetModule:

@@ -10,7 +10,7 @@ import pandas as pd
 from mtlhate.config import DatasetConfig
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, DataError
-from mtlhate.evaluation.labelled import dataset_for, held_out_posts, row_counts
+from mtlhate.evaluation.labelled import dataset_for, held_out_posts, path_or_frame, row_counts
 from mtlhate.evaluation.rates import group_names, rates, rates_by
 from mtlhate.model.folder import Model
 from mtlhate.scoring.classifier import Scorer, load_scorer, model_of
@@ -23,18 +23,17 @@ from mtlhate.tasks.single_label import SingleLabelTask
 
 def evaluate(
     detector: Scorer | str | Path,
-    dataset: str | Path,
+    dataset: str | Path | pd.DataFrame,
     *,
     data_dir: str | Path | None = None,
     text_column: str | None = None,
     label_column: str | None = None,
     problematic: Sequence[str] = (),
     harmless: Sequence[str] = (),
-    encoding: str = "utf-8",
-    quoted: bool = True,
     by: Sequence[str] = (),
     errors: int = 0,
     trust_code: bool = False,
+    **table_options: Any,
 ) -> dict[str, Any]:
     """Measure a model on labelled posts. Posts that its training or validation used are left out.
 
@@ -44,23 +43,22 @@ def evaluate(
 
     Args:
         detector: A `Detector` or a `TransformersClassifier`, or the folder or hub id of either.
-        dataset: The name of a dataset, or the path of a labelled file.
+        dataset: The name of a dataset, the path of a labelled file, or a DataFrame of labelled posts.
         data_dir: The folder in which the corpora lie.
         text_column: The file's column with the posts, if it has no usual name.
         label_column: The file's column with the labels, if it is not `label`.
         problematic: The labels that count as problematic.
         harmless: The file's harmless labels, with "" for a blank. With both sides named, others are left out.
-        encoding: The file's text encoding.
-        quoted: Whether quotation marks in the file quote fields.
         by: Columns by which accuracy, the false-positive rate and recall are broken down.
         errors: How many of the worst errors to list.
         trust_code: Whether to run code that the model folder names: a task, a head or a dataset's class.
+        **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
 
     Example:
         >>> evaluate("runs/open/model", "hatecheck")["verdict"]["accuracy"]
     """
     scorer = load_scorer(detector, precision="fp32", trust_code=trust_code)
-    given = DatasetConfig(str(dataset), text=text_column, label=label_column, encoding=encoding, quoted=quoted)
+    given = DatasetConfig(path_or_frame(dataset), text=text_column, label=label_column, **table_options)
     module = dataset_for(model_of(scorer), given, problematic, harmless, data_dir, trust_code)
     module.breakdown = labels.listed(by) or module.breakdown
     return evaluate_dataset(scorer, module, errors)

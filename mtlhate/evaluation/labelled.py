@@ -14,12 +14,12 @@ from mtlhate.data import registry, splits
 from mtlhate.data.cache import identities
 from mtlhate.data.cleaning import CLEANINGS, Cleaner
 from mtlhate.data.dataset import DatasetModule
+from mtlhate.data.posts import open_posts, table_options
 from mtlhate.data.preparation import checksum, deduplicate, prepare, read_anew
 from mtlhate.data.targets import describe_sides
 from mtlhate.errors import ConfigError, DataError, UntrustedCodeError
 from mtlhate.evaluation.sides import LabelledFile, settle_problematic
 from mtlhate.model.folder import Model
-from mtlhate.tables.posts import open_posts
 from mtlhate.tasks import labels
 from mtlhate.tasks.single_label import SingleLabelTask
 
@@ -81,6 +81,11 @@ def remaining(module: DatasetModule) -> pd.DataFrame:
     return module.posts.iloc[rows]
 
 
+def path_or_frame(given: str | Path | pd.DataFrame) -> str | pd.DataFrame:
+    """Return a user's labelled posts in the form that `DatasetConfig.path` holds here."""
+    return given if isinstance(given, pd.DataFrame) else str(given)
+
+
 def dataset_for(
     model: Model | None,
     given: DatasetConfig,
@@ -90,7 +95,7 @@ def dataset_for(
     trust_code: bool,
 ) -> DatasetModule:
     """Do what `labelled_dataset` does, where the name may be that of one of the model's own datasets."""
-    family = family_of(given.path, model).values() if model else ()
+    family = family_of(str(given.path), model).values() if model else ()
     if not trust_code and (classes := [own.module for own in family if own.module]):
         raise UntrustedCodeError(classes[0], "the model folder")
     return labelled_dataset(given, problematic, harmless, data_dir, model.datasets if model else {})
@@ -99,10 +104,9 @@ def dataset_for(
 def labelled_file(
     given: DatasetConfig, problematic: Any, harmless: Any, trained: Collection[DatasetConfig] = ()
 ) -> DatasetModule:
-    """Create the dataset of a labelled file. `given` has the file's path, and what the user says of its form."""
-    table = open_posts(given.path, {"text": given.text, "label": given.label}, given.encoding, given.quoted, trained)
-    settings = replace(given, text=table.names[0], label=table.names[1])
-    return LabelledFile(given.path, settings, labels.listed(problematic), labels.listed(harmless))
+    """Create the dataset of a labelled file. `given.path` is the file or a DataFrame, and the rest says its form."""
+    table = open_posts(given.path, {"text": given.text, "label": given.label}, table_options(given), trained)
+    return LabelledFile(table, labels.listed(problematic), labels.listed(harmless))
 
 
 def labelled_dataset(
@@ -113,11 +117,12 @@ def labelled_dataset(
     trained: Mapping[str, DatasetConfig],
 ) -> DatasetModule:
     """Do what `labelled_file` does, except that the path may also be the name of a dataset."""
-    if (name := given.path) not in trained and registry.is_file(name):
+    name = given.path
+    if isinstance(name, pd.DataFrame) or (name not in trained and registry.is_file(name)):
         return labelled_file(given, problematic, harmless, trained.values())
     if given != DatasetConfig(name) or labels.listed(harmless):
         raise ConfigError(
-            f"'{name}' is a dataset's name. --harmless and the options for columns, encoding and quotes are for files."
+            f"'{name}' is a dataset's name. --harmless and the options for columns and formats are for files."
         )
     settings = trained.get(name, DatasetConfig())
     problematic = labels.listed(problematic) or settings.problematic

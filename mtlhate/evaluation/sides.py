@@ -1,26 +1,28 @@
 """Which of a dataset's labels are problematic and which are harmless, where the user has named only some."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from mtlhate.config import DatasetConfig
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.declared import Files
+from mtlhate.data.declared import Declared
 from mtlhate.errors import ConfigError, DataError
+from mtlhate.tables import Table
 from mtlhate.tasks import labels
 from mtlhate.tasks.single_label import SingleLabelTask
 
 
-class LabelledFile(Files):
+class LabelledFile(Declared):
     """A user's file to measure a model on. Unlike a corpus, it may hold labels that nobody meant to be there.
 
     If both sides are named, the rows with any other label are left out. An empty name stands for a blank cell.
     """
 
-    def __init__(self, name: str, settings: DatasetConfig, problematic: Sequence[str], harmless: Sequence[str]) -> None:
+    def __init__(self, table: Table, problematic: Sequence[str], harmless: Sequence[str]) -> None:
+        """`table` was opened for its posts and its labels, in that order."""
+        self.source, name = table, str(table.path)
         problematic, self.harmless = (
             [label.strip() or labels.BLANK for label in side] for side in (problematic, harmless)
         )
@@ -28,7 +30,12 @@ class LabelledFile(Files):
             raise ConfigError(f"The label '{both[0]}' is named as both problematic and harmless.")
         self.named = [*problematic, *self.harmless]
         renames: dict[str, str | None] = {"": labels.BLANK} if labels.BLANK in self.named else {}
-        super().__init__(name, replace(settings, problematic=problematic, labels=renames), Path())
+        text, label = table.names
+        settings = DatasetConfig(name, text=text, label=label, problematic=problematic, labels=renames)
+        super().__init__(name, settings, Path())
+
+    def read(self) -> pd.DataFrame:
+        return self.source.read(self.columns())
 
     def _load_labels(self, table: pd.DataFrame) -> None:
         if self.harmless and self.settings.problematic:

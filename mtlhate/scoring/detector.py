@@ -1,15 +1,15 @@
 """One object that loads a trained model and scores posts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import islice
 from operator import length_hint
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
 
 from mtlhate.console import log, progress
@@ -26,8 +26,10 @@ from mtlhate.tasks.verdicts import Logits
 from mtlhate.tasks.windows import highest_over_windows
 
 CHUNK = 8192
+CHUNK_CHARS = 8_000_000
 LONG_JOB = 2000  # posts, from which a progress bar shows
 Columns = dict[str, np.ndarray]
+Posts = Iterable[str | None] | str | None
 
 
 @dataclass
@@ -156,11 +158,12 @@ class Detector:
         if not self.verdict:
             raise ModelError("This needs a verdict, but none of the model's datasets has 'problematic' labels.")
 
-    def predict(self, texts: Iterable[str | None] | str, *, heads: bool = False, paths: bool = True) -> pd.DataFrame:
+    def predict(self, texts: Posts, *, heads: bool = False, paths: bool = True) -> pd.DataFrame:
         """Score posts, and return a row for each, in order.
 
         Args:
-            texts: The posts. A missing one counts as empty. A Series lends its index to the result.
+            texts: One post, or a list, Series or Arrow column of them. A missing one counts as empty. A Series lends
+                its index to the result.
             heads: Whether to add every verdict's score and each dataset's own answer. A model without a verdict
                 always gives those answers.
             paths: Whether the answers in a hierarchy form a consistent path. Otherwise each head answers every post.
@@ -168,16 +171,19 @@ class Detector:
         columns = self.columns(self.outputs(texts, heads), heads, paths)
         return pd.DataFrame(columns, index=texts.index if isinstance(texts, pd.Series) else None, copy=False)
 
-    def outputs(self, texts: Iterable[str | None] | str, heads: bool = True) -> Outputs:
+    def outputs(self, texts: Posts, heads: bool = True) -> Outputs:
         """Do what `predict` does, but leave each head's predictions as one array."""
-        if isinstance(texts, pd.DataFrame | dict):
+        if isinstance(texts, pd.DataFrame | pa.Table | dict):
             raise DataError("predict takes the texts themselves, such as table['text'], not a whole table.")
-        remaining = iter([texts] if isinstance(texts, str) else texts)
+        if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+            texts = [texts]
         parts: list[Outputs] = []
-        with progress(shown=length_hint(texts, LONG_JOB) >= LONG_JOB and not isinstance(texts, str)) as bars:
+        done = 0
+        with progress(shown=length_hint(texts, LONG_JOB) >= LONG_JOB) as bars:
             bar = bars.add_task("Scoring", total=length_hint(texts) or None)
-            while (chunk := list(islice(remaining, CHUNK))) or not parts:
-                parts.append(self._outputs(self.prepare(chunk, first_row=len(parts) * CHUNK), heads))
+            for chunk in _chunks(texts):
+                parts.append(self._outputs(self.prepare(chunk, first_row=done), heads))
+                done += len(chunk)
                 bars.advance(bar, len(chunk))
         outputs = Outputs.concatenate(parts)
         warn_of_unreadable(int(outputs.unreadable.sum()))
@@ -263,6 +269,19 @@ class Detector:
     @cached_property
     def _encode_finely(self) -> FrozenEncoder:
         return FrozenEncoder(self.model.encoder, self._finer)
+
+
+def _chunks(texts: Iterable[Any]) -> Iterator[list[Any]]:
+    """Yield at least one list of posts. Long posts make short lists, so that memory stays flat."""
+    chunk: list[Any] = []
+    characters = 0
+    for text in texts:
+        if len(chunk) == CHUNK or characters >= CHUNK_CHARS:
+            yield chunk
+            chunk, characters = [], 0
+        chunk.append(text.as_py() if isinstance(text, pa.Scalar) else text)
+        characters += length_hint(chunk[-1])
+    yield chunk
 
 
 def warn_of_unreadable(count: int) -> None:

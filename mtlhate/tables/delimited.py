@@ -1,135 +1,144 @@
-"""CSV and TSV: cells exactly as written, and rows that never merge or shift unnoticed."""
+"""CSV and TSV: cells as written, and rows that never merge or shift unnoticed."""
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mtlhate.errors import DataError
-from mtlhate.tables.cells import as_text, batched, values
-from mtlhate.tables.header import HEAD_ROWS, Column, find_header, likely_header
-from mtlhate.tables.text import MAX_CHARS, TextFile, create_text
+from mtlhate.tables.cells import as_text, batched, rows_of
+from mtlhate.tables.header import BLANK_ROWS, HEAD_ROWS, TITLE_ROWS, Column, find_header, holds, numbered
+from mtlhate.tables.source import Source, TableOptions
+from mtlhate.tables.storage import MAX_CHARS, format_of, open_text, read_lines
 
-if TYPE_CHECKING:
-    import pandas as pd
+Head = list[tuple[int, list[str]]]  # the first rows that are not blank, each with the line that it ends on
 
-DELIMITERS = ",\t;"
+DELIMITERS = "\t;|,"  # the rarest in posts comes first
 NO_DELIMITER = "\ud800"  # never in decoded text: a one-column file keeps the commas in its posts
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA = re.compile(r"'*[=+\-@\t\r]")  # a cell that looks guarded is guarded again, so that reading undoes it exactly
+GUARDED = f"^'({FORMULA.pattern})"
 PLAIN_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
-UNFILLED = ["Approve", "Reject"]  # MTurk ends its header with these, and its rows without them
-UNQUOTED_HINT = (
-    "If quotes are ordinary characters in this file, set `quoted: false` in the dataset's YAML "
-    "or pass `--no-quoted` on the command line."
-)
+UNFILLED = ["Approve", "Reject"]  # Mechanical Turk ends its header with these, and its rows without them
+UNQUOTED_HINT = "If quotes are ordinary characters here, set `quoted: false` in the YAML or pass `--no-quoted`."
+QUOTE_FAULTS = {"field limit": f"is not closed after {MAX_CHARS:,} characters", "end of data": "is never closed"}
 
 
-class DelimitedSource:
-    def __init__(self, file: TextFile, columns: Sequence[Column], quoted: bool) -> None:
+class DelimitedSource(Source):
+    """A CSV or TSV file, whose separator is the one that gives the header."""
+
+    def __init__(self, path: Path, columns: Sequence[Column], options: TableOptions) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARS))
-        self.file = file
-        self.quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-        lines = list(islice(file.lines(), HEAD_ROWS))
-        heads = {delimiter: self._head(lines, delimiter) for delimiter in DELIMITERS}
-        found = {delimiter: find_header([row for _, row in head], columns) for delimiter, head in heads.items()}
-        options = [(*heads[key][position], key) for key, position in found.items() if position is not None]
-        if options:
-            chosen = min(options, key=lambda option: (option[0], -len(option[1])))
-        else:
-            options = [(*head[likely_header([row for _, row in head])], key) for key, head in heads.items() if head]
-            chosen = min(options, key=lambda option: (len(option[1]) < 2, option[0]), default=(0, [], ","))
-        self.header_end, self.header, delimiter = chosen
+        self.path, self.options, self.header = path, options, list[str]()
+        is_plain_text = format_of(path) == "txt" and not options.header
+        quoted = not is_plain_text if options.quoted is None else options.quoted
+        self.quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+        delimiters = "\t" if is_plain_text else DELIMITERS
+        lines, self.header_end, self.titles = list(islice(read_lines(path, options.encoding), HEAD_ROWS)), 0, 0
+        if declared := re.fullmatch(r"sep=([^\"\r\n])\s*", "".join(lines[:1])):  # Excel's own way to name it
+            delimiters, lines[0], self.header_end = declared[1], "", 1
+        heads = {delimiter: head for delimiter in delimiters if (head := self._head(lines, delimiter))}
+        if not heads:
+            raise DataError(f"{path} is empty.")
+        delimiter = self._find_header(heads, columns) if options.header else self._number_columns(heads)
         self.delimiter = delimiter if len(self.header) > 1 else NO_DELIMITER
+        cells = chain.from_iterable(row for _, row in heads[delimiter])
+        self.is_guarded = not any(_guard(cell) != cell for cell in cells if not cell.startswith("'"))
+        self.header = [re.sub(GUARDED, r"\1", name) for name in self.header] if self.is_guarded else self.header
+        self.is_strict_csv = format_of(path) == "csv" and all(len(row) == 1 for _, row in heads.get(",", []))
 
     def chunks(self, rows: int, only: Sequence[str] | None) -> Iterator[pa.Table]:
         positions = range(len(self.header)) if only is None else [self.header.index(name) for name in only]
         for batch in batched(self._rows(), rows):
             arrays = [pa.array([row[position] for row in batch], pa.string()) for position in positions]
+            if self.is_guarded:
+                arrays = [pc.replace_substring_regex(array, GUARDED, r"\1") for array in arrays]
             yield pa.table(arrays, names=[self.header[position] for position in positions])
 
-    def _head(self, lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
-        """The first rows that are not blank, each with the line it ends on."""
-        reader = csv.reader(lines, delimiter=delimiter, quoting=self.quoting)  # type: ignore[arg-type]
-        head: list[tuple[int, list[str]]] = []
+    def _head(self, lines: list[str], delimiter: str) -> Head:
+        reader, head = csv.reader(lines, delimiter=delimiter, quoting=self.quoting), Head()
         with suppress(csv.Error):  # reading the rows reports it
             head.extend((reader.line_num, row) for row in reader if "".join(row).strip())
         return head
 
+    def _find_header(self, heads: dict[str, Head], columns: Sequence[Column]) -> str:
+        """Prefer a header with the wanted columns, else one with several; then the earliest; then the widest."""
+        positions = {delimiter: find_header([row for _, row in head], columns) for delimiter, head in heads.items()}
+
+        def rank(delimiter: str) -> tuple[bool, bool, int, int]:
+            line, row = heads[delimiter][positions[delimiter]]
+            return holds(row, columns), holds(row, columns) or len(row) > 1, -line, len(row)
+
+        best = max(reversed(heads), key=rank)
+        self.titles = positions[best]
+        self.header_end, self.header = heads[best][self.titles]
+        return best
+
+    def _number_columns(self, heads: dict[str, Head]) -> str:
+        """Without a header, the separator is one that each of the first ten rows has."""
+        splitting = [delimiter for delimiter, head in heads.items() if all(len(row) > 1 for _, row in head[:10])]
+        self.header = numbered(len(heads[splitting[0]][0][1]) if splitting else 1)
+        return [*splitting, *heads][0]
+
     def _rows(self) -> Iterator[list[str]]:
-        lines = islice(self.file.lines(), self.header_end, None)
-        reader = csv.reader(lines, delimiter=self.delimiter, quoting=self.quoting, strict=True)  # type: ignore[arg-type]
-        width = len(self.header)
-        breaks_are_real = width == 1
-        read = 0
+        lines = islice(read_lines(self.path, self.options.encoding), self.header_end, None)
+        reader = csv.reader(lines, delimiter=self.delimiter, quoting=self.quoting, strict=True)
+        self.notes, self.breaks_are_real = Counter({TITLE_ROWS: self.titles}), False
+        width, first = len(self.header), self.header_end + 1
         try:
             for row in reader:
-                if reader.line_num > read + 1 and not breaks_are_real:
-                    if self._looks_merged(row):
-                        last = self.header_end + reader.line_num
-                        cause = f"a quote opens here and closes on line {last}, but each of these lines is a whole row."
-                        raise self._error(read, f"{cause} {UNQUOTED_HINT}")
-                    # Commas abound in posts: once a file has quoted one line break properly, trust the rest.
-                    breaks_are_real = self.delimiter != "\t"
+                last = self.header_end + reader.line_num
+                if last > first and not self.options.quoted:
+                    self._check_quotes(row, first, last)
                 if len(row) < width and self.header[len(row) :] == UNFILLED:
                     row += [""] * len(UNFILLED)
-                if len(row) == width:
-                    if width == 1 or any(row):
-                        yield row
+                if len(row) == width and (width == 1 or any(row)):
+                    yield row
                 elif "".join(row).strip():
-                    raise self._error(read, self._misfit(row, spans_lines=reader.line_num > read + 1))
-                read = reader.line_num
+                    hint = UNQUOTED_HINT if last > first else "A post that holds the separator needs quotes."
+                    raise self._error(first, f"the header has {width} fields and this row has {len(row)}. {hint}")
+                else:
+                    self.notes[BLANK_ROWS] += 1
+                first = last + 1
         except csv.Error as error:
-            raise self._error(read, f"{_explain(error)} {UNQUOTED_HINT}") from None
+            faults = (fault for sign, fault in QUOTE_FAULTS.items() if sign in str(error))
+            fault = next(faults, "does not close at the end of a field")
+            raise self._error(first, f"a quote opens here and {fault}. {UNQUOTED_HINT}") from None
 
-    def _looks_merged(self, row: list[str]) -> bool:
-        """Whether a row over several lines is better explained as several rows between two stray quotes."""
+    def _check_quotes(self, row: list[str], first: int, last: int) -> None:
+        """Refuse a row over several lines that is better explained as several rows between two stray quotes."""
         text = self.delimiter.join(row)
         lines = [line.split(self.delimiter) for line in re.split(r"[\r\n]+", text)]
         if any(len(line) != len(self.header) for line in lines):
-            return False
-        if self.delimiter == "\t":
-            return True
-        numbers_line_up = all(len({cell.isdigit() for cell in cells}) == 1 for cells in zip(*lines, strict=True))
-        return numbers_line_up and f"{self.delimiter} " not in text
+            self.breaks_are_real = True
+            return
+        if len(self.header) == 1:
+            is_merged = not self.is_strict_csv
+        else:  # Commas abound in posts, so a comma file needs more signs than a tab file.
+            numbers_line_up = all(len({cell.isdigit() for cell in cells}) == 1 for cells in zip(*lines, strict=True))
+            is_prose = f"{self.delimiter} " in text
+            is_merged = self.delimiter == "\t" or (numbers_line_up and not is_prose and not self.breaks_are_real)
+        if is_merged:
+            cause = f"a quote opens here and closes on line {last}, but each of these lines could be a row."
+            raise self._error(first, f"{cause} If they are one post, pass `--quoted`. {UNQUOTED_HINT}")
+        self.notes["with quoted line breaks, which --no-quoted would read as several rows"] += 1
 
-    def _misfit(self, row: list[str], spans_lines: bool) -> str:
-        cause = f"the header has {len(self.header)} fields and this row has {len(row)}."
-        if spans_lines:
-            return f"{cause} A quote opens here and closes on a later line. {UNQUOTED_HINT}"
-        return f"{cause} Each row needs every field, and a post that holds the separator or a line break needs quotes."
-
-    def _error(self, lines_read: int, cause: str) -> DataError:
-        return self.file.error(self.header_end + lines_read + 1, cause)
-
-
-def _explain(error: csv.Error) -> str:
-    if "field limit" in str(error):
-        return f"a quote opens here and is still not closed after {MAX_CHARS:,} characters."
-    if "end of data" in str(error):
-        return "a quote opens here and is never closed."
-    return "a quote opens here and does not close at the end of a field."
+    def _error(self, line: int, cause: str) -> DataError:
+        return DataError(f"{self.path}, line {line}: {cause}")
 
 
-def write_delimited(path: Path, chunks: Iterable[pa.Table], delimiter: str) -> None:
-    with create_text(path) as file:
-        writer = csv.writer(file, delimiter=delimiter)
-        for number, chunk in enumerate(chunks):
-            if number == 0:
-                writer.writerow(map(_inert, chunk.column_names))
-            columns = [map(_inert, map(as_text, cells)) for cells in map(values, chunk.columns, chunk.schema)]
-            writer.writerows(zip(*columns, strict=True))
+def write_delimited(path: Path, chunks: Iterable[pa.Table]) -> None:
+    """Write CSV or TSV in which a spreadsheet runs no cell as a formula."""
+    with open_text(path, "w") as file:
+        writer = csv.writer(file, delimiter="," if format_of(path) == "csv" else "\t")
+        writer.writerows(map(_guard, map(as_text, row)) for row in rows_of(chunks))
 
 
-def _inert(cell: str) -> str:
-    """The cell in a form that a spreadsheet will not run as a formula."""
-    return f"'{cell}" if cell.startswith(FORMULA_STARTS) and not PLAIN_NUMBER.fullmatch(cell) else cell
-
-
-def without_guard(cells: "pd.Series") -> "pd.Series":
-    """Cells as they were before `_inert`."""
-    return cells.str.replace(r"^'([=+\-@\t\r])", r"\1", regex=True)
+def _guard(cell: str) -> str:
+    return f"'{cell}" if FORMULA.match(cell) and not PLAIN_NUMBER.fullmatch(cell) else cell

@@ -1,55 +1,41 @@
-"""Finding the wanted columns: which row is the header, and which of its names are meant."""
+"""Finding the wanted columns: which sheet holds them, which row is the header, and which of its names are meant."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence, Sized
 from itertools import count
 from pathlib import Path
 
 from mtlhate.errors import DataError
 
-Column = str | tuple[str, ...]
+Column = str | tuple[str, ...]  # a column's name, or the names that it usually has, the likeliest first
 Row = Sequence[str]
 
+BLANK_ROWS = "blank and skipped"
+TITLE_ROWS = "above the header and skipped"
 HEAD_ROWS = 50
 MAX_COLUMNS = 5000
 SHOWN_NAMES = 20
 SHOWN_CHARS = 30
 
 
-def resolve(path: Path, header: Row, columns: Sequence[Column]) -> list[str]:
-    """The header's own name for each wanted column."""
+def resolve(path: Path, header: Row, column: Column, remedy: str = "") -> str:
+    """Return the header's own name for a wanted column. `remedy` ends the error where there is none."""
     if not header:
         raise DataError(f"{path} is empty.")
-    refuse_too_wide(path, len(header))
-    names = []
-    for column in columns:
-        found = matches(header, column)
-        if not found:
-            name = _alternatives(column)[0]
-            remedy = (
-                f". Name the one to use with --{name}-column"
-                if isinstance(column, tuple) and name in ("text", "label")
-                else ""
-            )
-            raise DataError(f"{path} has no column '{name}'{remedy}. Its columns are: {_listed(header)}.")
-        if len(found) > 1:
-            same = len({_plain(name) for name in found}) == 1
-            raise DataError(
-                f"{path} has several columns that could be '{_alternatives(column)[0]}': {_listed(found)}. "
-                f"{'Rename all but one' if same else 'Name the one to use'}. Its columns are: {_listed(header)}."
-            )
-        names.append(found[0])
-    return names
-
-
-def refuse_too_wide(path: Path, columns: int) -> None:
-    if columns > MAX_COLUMNS:
-        raise DataError(f"{path} has over {MAX_COLUMNS:,} columns, the limit for a table.")
+    name, found = column if isinstance(column, str) else column[0], matches(header, column)
+    if len(found) == 1:
+        return found[0]
+    problem = f"several columns that could be '{name}': {listed(found)}" if found else f"no column '{name}'"
+    if len(set(map(_plain, found))) == 1:
+        problem += ". Rename all but one"
+    elif isinstance(column, tuple) and name in ("text", "label"):
+        problem += f". Name the one to use with --{name}-column"
+    raise DataError(f"{path} has {problem}. Its columns are: {listed(header)}.{'' if found else remedy}")
 
 
 def matches(row: Row, column: Column) -> list[str]:
-    """The first name, else the others, else any of them however its words are joined: "Comment Text"."""
-    names = _alternatives(column)
+    """Find the first name, else the others, else any of them however its words are joined, as in "Comment Text"."""
+    names = (column,) if isinstance(column, str) else column
     for wanted, form in ((names[:1], _plain), (names, _plain), (names, _joined)):
         if found := [name for name in row if form(name) in map(form, wanted)]:
             return found
@@ -57,32 +43,55 @@ def matches(row: Row, column: Column) -> list[str]:
 
 
 def holds(row: Row, columns: Sequence[Column]) -> bool:
+    """Tell whether the row names every wanted column."""
     return len(row) <= MAX_COLUMNS and all(matches(row, column) for column in columns)
 
 
-def find_header(rows: Sequence[Row], columns: Sequence[Column]) -> int | None:
-    """The position of the first row that holds every wanted column."""
+def find_header(rows: Sequence[Row], columns: Sequence[Column]) -> int:
+    """Return the position of the first row that holds every wanted column, or else of the likeliest header."""
     for position, row in enumerate(rows):
         if holds(row, columns):
-            # A lone word such as "post" below a row of the same shape is a value, not a column name.
-            is_value = len(columns) == 1 < len(row) and any(_fills(above, len(row)) for above in rows[:position])
-            return None if is_value else position
-    return None
+            # A lone word such as "post" below a row of the same shape is a value, not a column's name.
+            is_guess = len(columns) == 1 and (len(row) > 1 or isinstance(columns[0], tuple))
+            alike = (place for place, above in enumerate(rows[:position]) if len(row) == 1 or _fills(above, len(row)))
+            return next(alike, position) if is_guess else position
+    [(usual_width, _)] = Counter(map(len, rows)).most_common(1)
+    return next((position for position, row in enumerate(rows) if _fills(row, usual_width)), 0)
 
 
-def likely_header(rows: Sequence[Row]) -> int:
-    """The position of the row whose names to show when no row holds the wanted columns."""
-    widths = Counter(len(row) for row in rows if row)
-    usual = max(widths, key=widths.__getitem__, default=0)
-    return next((position for position, row in enumerate(rows) if _fills(row, usual)), 0)
+def choose_sheet(path: Path, sheets: Mapping[str, Sized], fitting: Collection[str], named: str | None) -> str:
+    """Return the sheet that the user named, else the one that has the wanted columns, else the longest."""
+    if named is not None and not (fitting := matches(list(sheets), str(named))):
+        raise DataError(f"{path} has no sheet '{named}'. Choose from: {listed(list(sheets))}.")
+    if len(fitting) > 1:
+        remedy = "Name one with `--sheet`, or `sheet:` in the YAML."
+        raise DataError(f"{path} has the wanted columns in several places: {listed(list(fitting))}. {remedy}")
+    return max(fitting or sheets, key=lambda name: len(sheets[name]))
+
+
+def numbered(width: int) -> list[str]:
+    """Name the columns of a file that has no header."""
+    return ["text"] if width == 1 else [f"column_{number + 1}" for number in range(width)]
+
+
+def distinct(names: Row) -> list[str]:
+    """Number repeated names (`note`, `note_2`), for formats that look columns up by name."""
+    taken, last, result = set(names), Counter[str](), []
+    for name in names:
+        numbers = count(last[name] + 1)
+        last[name] = next(number for number in numbers if number == 1 or f"{name}_{number}" not in taken)
+        result.append(name if last[name] == 1 else f"{name}_{last[name]}")
+    return result
+
+
+def listed(names: Row) -> str:
+    """List names for a message. They are cut short, because in a file without a header they are posts."""
+    shown = [repr(name if len(name) <= SHOWN_CHARS else f"{name[:SHOWN_CHARS]}…") for name in names[:SHOWN_NAMES]]
+    return ", ".join(shown) + (f" and {len(names) - SHOWN_NAMES} more" if len(names) > SHOWN_NAMES else "")
 
 
 def _fills(row: Row, width: int) -> bool:
-    return len(row) == width and sum(bool(cell.strip()) for cell in row) > width / 2
-
-
-def _alternatives(column: Column) -> tuple[str, ...]:
-    return (column,) if isinstance(column, str) else column
+    return len(row) == width and len([cell for cell in row if cell.strip()]) > width / 2
 
 
 def _plain(name: str) -> str:
@@ -91,19 +100,3 @@ def _plain(name: str) -> str:
 
 def _joined(name: str) -> str:
     return _plain(name).replace(" ", "").replace("_", "")
-
-
-def _listed(names: Row) -> str:
-    """Cut short, because in a file without a header these are posts."""
-    shown = [repr(name if len(name) <= SHOWN_CHARS else f"{name[:SHOWN_CHARS]}…") for name in names[:SHOWN_NAMES]]
-    return ", ".join(shown) + (f" and {len(names) - SHOWN_NAMES} more" if len(names) > SHOWN_NAMES else "")
-
-
-def distinct(names: Row) -> list[str]:
-    """The names with repeats numbered (`note`, `note_2`), for formats that look columns up by name."""
-    taken, last, result = set(names), Counter[str](), []
-    for name in names:
-        numbers = count(last[name] + 1)
-        last[name] = next(number for number in numbers if number == 1 or f"{name}_{number}" not in taken)
-        result.append(name if last[name] == 1 else f"{name}_{last[name]}")
-    return result

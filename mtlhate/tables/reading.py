@@ -2,143 +2,167 @@
 
 import mmap
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import chain
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Any, TypeAlias
 
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from mtlhate.console import log
 from mtlhate.errors import DataError, OutputError
 from mtlhate.files import as_path
-from mtlhate.tables.cells import MIXED, has, texts, values
+from mtlhate.tables.cells import MIXED, has, texts, values_at
 from mtlhate.tables.delimited import DelimitedSource
-from mtlhate.tables.formats import KNOWN_SUFFIXES, format_of
-from mtlhate.tables.header import Column, matches, resolve
+from mtlhate.tables.header import MAX_COLUMNS, SHOWN_NAMES, Column, distinct, matches, resolve
 from mtlhate.tables.parquet import ParquetSource
-from mtlhate.tables.records import JsonSource
-from mtlhate.tables.text import TextFile
+from mtlhate.tables.records import Record, RecordSource, open_json, records_of
+from mtlhate.tables.source import Source, TableOptions
+from mtlhate.tables.storage import KNOWN_SUFFIXES, Paths, files_of, format_of
 from mtlhate.tables.workbook import WorkbookSource
 
-if TYPE_CHECKING:
-    import pandas as pd
+Given: TypeAlias = Paths | pd.DataFrame
 
 CHUNK_ROWS = 10_000
+PIECE_ROWS = 128
+BATCH_BYTES = 8 << 20
 SPOOL_BYTES = 32 << 20
-
-
-class Source(Protocol):
-    """What each format offers."""
-
-    header: list[str]
-
-    def chunks(self, rows: int, only: Sequence[str] | None) -> Iterator[pa.Table]:
-        """At least one chunk. With `only`, other columns may be left out and types may differ between chunks."""
+NO_HEADER_HINT = " If its first row is not a header, pass `--no-header`, or set `header: false` in the YAML."
 
 
 class Table:
-    """A file that has the wanted columns. `names` holds the file's own spelling of each."""
+    """A file, folder, glob or data frame that has the wanted columns. `names` holds its own spelling of each."""
 
-    def __init__(
-        self, path: str | Path, columns: Sequence[Column], *, encoding: str = "utf-8", quoted: bool = True
-    ) -> None:
-        self.path = path = as_path(path)
-        with _reading(path):
-            self._source = _open(path, columns, encoding, quoted)
+    def __init__(self, given: Given, columns: Sequence[Column], options: TableOptions | None = None) -> None:
+        self.options = options or TableOptions()
+        if isinstance(given, pd.DataFrame):
+            frame = given.set_axis(distinct(list(map(str, given.columns))), axis="columns")
+            rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
+            self.path, self.files = Path("the data frame"), list[Path]()
+            self._source: Source = RecordSource(self.path, lambda notes: rows)
+        else:
+            self.path = as_path(given if isinstance(given, str | Path) else f"{given[0]} ... {given[-1]}")
+            self.files = files_of(given)
+            self._source = _open(self.path, self.files, columns, self.options)
         self.header = self._source.header
-        self.names = resolve(path, self.header, columns)
+        self.columns = [*self.header, *self._source.nested]
+        if len(self.header) > MAX_COLUMNS:
+            raise DataError(f"{self.path} has over {MAX_COLUMNS:,} columns, the limit for a table.")
+        self.names = list(map(self._resolve, columns))
 
     def present(self, columns: Mapping[str, Column]) -> dict[str, Column]:
-        """Those of these columns that the file has, unless they begin with lists or objects."""
+        """Keep those of these columns that the table has, unless they begin with lists or objects."""
         return {key: column for key, column in columns.items() if any(map(self._is_flat, matches(self.header, column)))}
 
-    def batches(self, rows: int, *, wanted_only: bool = False) -> Iterator[pa.Table]:
-        """Every column, `rows` rows at a time; one empty chunk when there are no rows.
+    def chunks(self, names: Sequence[str], rows: int = CHUNK_ROWS) -> Iterator[pa.Table]:
+        """Yield chunks in which `texts` and `values_at` can read these columns. This is faster than `batches`."""
+        outermost = [name if name in self.header else name.partition(".")[0] for name in names]
+        return self._source.chunks(rows, list(dict.fromkeys(outermost)))
 
-        `wanted_only` is faster, and promises only that `texts` can read the wanted columns.
-        """
-        with _reading(self.path):
-            yield from self._source.chunks(rows, list(dict.fromkeys(self.names)) if wanted_only else None)
+    def batches(self, rows: int) -> Iterator[pa.Table]:
+        """Yield every column, `rows` rows at a time or fewer where they are long; one empty batch if there are none."""
+        pieces = self._source.chunks(min(rows, PIECE_ROWS), None)
+        pending = next(pieces)
+        for piece in filter(len, pieces):
+            if len(pending) >= rows or pending.nbytes >= BATCH_BYTES:
+                yield pending.slice(0, rows).combine_chunks()
+                pending = pending.slice(rows)
+            pending = pa.concat_tables([pending, piece])
+        yield from (pending.slice(start, rows).combine_chunks() for start in range(0, len(pending) or 1, rows))
 
-    def read(self, columns: Mapping[str, Column]) -> "pd.DataFrame":
-        """Any of the columns as strings, named by the mapping's keys. Those of a large file stay on disk."""
-        import pandas as pd
+    def read(self, columns: Mapping[str, Column]) -> pd.DataFrame:
+        """Read any of the columns as strings, named by the mapping's keys. Those of a large file stay on disk."""
+        names = dict(zip(columns, map(self._resolve, columns.values()), strict=True))
+        schema = pa.schema((key, pa.large_string()) for key in names)
+        pieces = self.chunks(list(names.values()))
+        chunks = (pa.table([self._strings(piece, name) for name in names.values()], schema=schema) for piece in pieces)
+        is_large = sum(file.stat().st_size for file in self.files) > SPOOL_BYTES
+        whole = _spooled(chunks, schema) if is_large else pa.concat_tables(chunks)
+        empty = {names[key]: pc.sum(pc.match_substring_regex(whole[key], r"^\s*$")).as_py() for key in names}
+        self.report(len(whole), names, Counter({f"empty in {name!r}": count or 0 for name, count in empty.items()}))
+        return pd.DataFrame({key: pd.arrays.ArrowStringArray(whole[key]) for key in names}, copy=False)
 
-        names = resolve(self.path, self.header, list(columns.values()))
+    def report(self, rows: int, used: Mapping[str, str], notes: Counter[str]) -> None:
+        """Tell the user which columns the latest pass used, and how many rows were empty, skipped or marked."""
+        roles = [repr(name) if matches([name], key) else f"{name!r} as {key}" for key, name in used.items()]
+        remarks = [f"; {count:,} {remark}" for remark, count in (self._source.notes + notes).most_common(SHOWN_NAMES)]
+        say = log.warning if remarks else log.info
+        say("Read %s rows of %s, using %s%s.", f"{rows:,}", self.path, ", ".join(roles[:SHOWN_NAMES]), "".join(remarks))
 
-        def chunks() -> Iterator[pa.Table]:
-            with _reading(self.path):
-                for chunk in self._source.chunks(CHUNK_ROWS, list(dict.fromkeys(names))):
-                    try:
-                        yield pa.table([_strings(chunk, name) for name in names], names=list(columns))
-                    except DataError as error:
-                        raise DataError(f"{self.path}: {error}") from None
-
-        whole = _spooled(chunks()) if self.path.stat().st_size > SPOOL_BYTES else pa.concat_tables(chunks())
-        return pd.DataFrame({key: pd.arrays.ArrowStringArray(whole[key]) for key in columns}, copy=False)
+    def _resolve(self, column: Column) -> str:
+        has_header_row = self.options.header and isinstance(self._source, DelimitedSource | WorkbookSource)
+        return resolve(self.path, self.columns, column, NO_HEADER_HINT if has_header_row else "")
 
     def _is_flat(self, name: str) -> bool:
-        with _reading(self.path):
-            chunk = next(self._source.chunks(1, [name]))
-        return self.header.count(name) > 1 or {list, dict}.isdisjoint(map(type, values(chunk[name], chunk.field(name))))
+        cells = (cell for chunk in self.chunks([name], 1) for cell in values_at(chunk, name))
+        return self.header.count(name) > 1 or not isinstance(next(cells, None), list | dict)
+
+    def _strings(self, chunk: pa.Table, name: str) -> Any:
+        field = chunk.field(name) if name in self.header else None
+        if field and field.type in (pa.string(), pa.large_string()) and not has(field, MIXED):
+            return chunk[name].fill_null("").cast(pa.large_string())
+        try:
+            return texts(chunk, name)
+        except DataError as error:
+            raise DataError(f"{self.path}: {error}") from None
 
 
-def read_columns(
-    path: str | Path, columns: Mapping[str, Column] | Sequence[str], *, encoding: str = "utf-8", quoted: bool = True
-) -> "pd.DataFrame":
-    """The wanted columns as strings, named by the mapping's keys."""
+def read_columns(path: Given, columns: Mapping[str, Column] | Sequence[str], **options: Any) -> pd.DataFrame:
+    """Read the wanted columns of a table as strings.
+
+    Args:
+        path: A file, a folder of parts, a glob or a data frame.
+        columns: The columns' names, or a mapping from the result's names to the file's.
+        **options: `encoding`, `quoted`, `header` and `sheet`, as in a dataset's YAML.
+
+    Example:
+        >>> posts = read_columns("export.csv", {"text": "Comment", "label": "Verdict"}, encoding="cp1252")
+    """
     columns = columns if isinstance(columns, Mapping) else {name: name for name in columns}
-    return Table(path, list(columns.values()), encoding=encoding, quoted=quoted).read(columns)
+    return Table(path, list(columns.values()), TableOptions(**options)).read(columns)
 
 
-def _spooled(chunks: Iterator[pa.Table]) -> pa.Table:
-    """Memory-mapped from a temporary file that has no name, and so goes with the process."""
-    first = next(chunks)
+def _open(path: Path, files: list[Path], columns: Sequence[Column], options: TableOptions) -> Source:
+    for file in files:
+        if not file.is_file():
+            raise DataError(f"{file} {'is a pipe or a device, not a file' if file.exists() else 'does not exist'}.")
+        if file.stat().st_size and not format_of(file):
+            raise DataError(f"Cannot tell the format of {file}. Its name must end in {KNOWN_SUFFIXES}.")
+    files = [file for file in files if file.stat().st_size]
+    match list(map(format_of, files)):
+        case formats if set(formats) == {"parquet"}:
+            return ParquetSource(path, files)
+        case ["csv" | "tsv" | "txt"]:
+            return DelimitedSource(files[0], columns, options)
+        case ["json" | "jsonl"]:
+            return open_json(files[0], columns, options)
+        case ["xlsx"]:
+            return WorkbookSource(files[0], columns, options)
+    return RecordSource(path, partial(_parts, files, columns, options))
+
+
+def _parts(files: list[Path], columns: Sequence[Column], options: TableOptions, notes: Counter) -> Iterator[Record]:
+    """Yield the rows of several files, each of which must have the wanted columns under the same names."""
+    names = None
+    for file in files:
+        part = Table(file, columns, options)
+        if part.names != (names := names or part.names):
+            raise DataError(f"{file} has the columns {part.names}, where {files[0]} has {names}. Rename them.")
+        yield from records_of(part._source.chunks(PIECE_ROWS, None))
+        notes.update(part._source.notes)
+
+
+def _spooled(chunks: Iterator[pa.Table], schema: pa.Schema) -> pa.Table:
+    """Map the chunks into memory from a temporary file that has no name, and so goes with the process."""
     try:
         with tempfile.TemporaryFile() as file:
-            with pa.ipc.new_stream(file, first.schema) as writer:
-                for chunk in chain([first], chunks):
+            with pa.ipc.new_stream(file, schema) as writer:
+                for chunk in chunks:
                     writer.write_table(chunk)
             file.flush()
             return pa.ipc.open_stream(pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))).read_all()
     except OSError as error:
-        raise OutputError(
-            f"Cannot write a temporary file: {error.strerror}. Set TMPDIR to a folder with room."
-        ) from error
-
-
-def _strings(chunk: pa.Table, name: str) -> pa.ChunkedArray:
-    field = chunk.field(name)
-    if field.type in (pa.string(), pa.large_string()) and not has(field, MIXED):
-        return chunk[name].fill_null("").cast(pa.large_string())
-    return pa.chunked_array([texts(chunk, name)], pa.large_string())
-
-
-def _open(path: Path, columns: Sequence[Column], encoding: str, quoted: bool) -> Source:
-    if path.is_dir():
-        raise DataError(f"{path} is a folder, not a file.")
-    if not path.exists():
-        raise DataError(f"{path} does not exist.")
-    if not path.is_file():
-        raise DataError(f"{path} is a pipe or a device. Save the table as a file first.")
-    if path.stat().st_size == 0:
-        raise DataError(f"{path} is empty.")
-    match format_of(path):
-        case "csv" | "tsv":
-            return DelimitedSource(TextFile(path, encoding), columns, quoted)
-        case "json" | "jsonl" as name:
-            return JsonSource(TextFile(path, encoding), columns, by_line=name == "jsonl")
-        case "parquet":
-            return ParquetSource(path)
-        case "xlsx":
-            return WorkbookSource(path, columns)
-    raise DataError(f"Cannot tell the format of {path}. Its name must end in {KNOWN_SUFFIXES}.")
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror or error}.") from error
+        raise OutputError(f"Cannot write a temporary file: {error.strerror}. Set TMPDIR to a roomy folder.") from error

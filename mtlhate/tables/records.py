@@ -1,146 +1,81 @@
-"""JSON and JSON Lines: one object a row."""
+"""Tables whose rows are dicts, which may differ in their keys and types: above all JSON and JSON Lines."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from mtlhate.errors import DataError
-from mtlhate.tables.cells import ABSENT, SPARSE, as_json, batched, field_for, has, kinds_of, to_array, values
-from mtlhate.tables.header import Column, distinct, holds, refuse_too_wide
-from mtlhate.tables.text import MAX_CHARS, TextFile, create_text
+from mtlhate.tables.cells import ABSENT, SPARSE, as_json, batched, field_for, has, samples, to_array, values
+from mtlhate.tables.header import HEAD_ROWS, MAX_COLUMNS, Column, choose_sheet, distinct, holds
+from mtlhate.tables.source import Source, TableOptions
+from mtlhate.tables.storage import format_of, open_text, read_lines
 
 Record = dict[str, Any]
 
 HEAD_RECORDS = 1000
+MAX_DEPTH = 5
 MAX_DOCUMENT = 500_000_000  # characters of a file that is read whole
+PROBLEM = "input_problem"  # the column that marks a row that was damaged in the file
+WHOLE = "top-level"  # the name of a document's outermost table
 SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
-LONE_SURROGATE = "half of a character (a lone surrogate escape), as when an emoji is cut in two. Remove it."
 
 
-class JsonSource:
-    def __init__(self, file: TextFile, columns: Sequence[Column], by_line: bool) -> None:
-        self.file = file
-        self.document = None if by_line or self._is_by_line() else self._read_document(columns)
-        self.header = _keys(islice(self._records(), HEAD_RECORDS))
+class RecordSource(Source):
+    """A table that `records` yields from its start, counting what it skips or repairs in the counter that it gets."""
+
+    def __init__(self, path: Path, records: Callable[[Counter[str]], Iterable[Record]]) -> None:
+        head = list(islice(records(Counter()), HEAD_RECORDS))
+        self.path, self.records, self.header = path, records, list(dict.fromkeys(chain(*head)))
+        self.nested = [name for name in dict.fromkeys(chain(*map(_leaves, head))) if name not in self.header]
 
     def chunks(self, rows: int, only: Sequence[str] | None) -> Iterator[pa.Table]:
-        whole = self._survey() if only is None else None
-        for batch in batched(self._records(), rows):
-            schema = whole or pa.schema(field_for(key, kinds_of(_cells(batch, key))) for key in only or ())
+        whole, self.notes = self._schema if only is None else None, Counter()
+        for batch in batched(self.records(self.notes), rows):
+            schema = whole or pa.schema(field_for(key, _cells(batch, key)) for key in only or ())
             yield pa.table([to_array(_cells(batch, field.name), field) for field in schema], schema=schema)
 
-    def _survey(self) -> pa.Schema:
-        """One schema for all chunks. It takes a pass of its own, because a key or a type may first appear late."""
-        kinds: dict[str, set[type]] = {}
-        for number, batch in enumerate(batched(self._records(), HEAD_RECORDS)):
-            refuse_too_wide(self.file.path, len(keys := _keys([kinds, *batch])))
-            for key in keys:
-                kinds.setdefault(key, {type(ABSENT)} if number else set()).update(kinds_of(_cells(batch, key)))
-        return pa.schema(field_for(key, found) for key, found in kinds.items())
-
-    def _records(self) -> Iterator[Record]:
-        if self.document is not None:
-            yield from self.document
-            return
-        for number, line in enumerate(self.file.lines(), start=1):
-            if line.strip():
-                record = self._parse(line.rstrip(), number)
-                if not isinstance(record, dict):
-                    raise self.file.error(number, 'each line must be one JSON object, such as {"text": "..."}.')
-                if SURROGATE_ESCAPE.search(line) and not _is_unicode(record):
-                    raise self.file.error(number, f"the record holds {LONE_SURROGATE}")
-                yield record
-
-    def _is_by_line(self) -> bool:
-        """Whether a whole object on the first line is followed by more."""
-        lines = list(islice(filter(str.strip, self.file.lines(MAX_DOCUMENT)), 2))
-        if len(lines) < 2 or len(lines[0]) > MAX_CHARS:
-            return not lines
-        try:
-            return isinstance(self._parse(lines[0], 1), dict)
-        except DataError:
-            return False
-
-    def _read_document(self, columns: Sequence[Column]) -> list[Record]:
-        lines, size = [], 0
-        for line in self.file.lines(MAX_DOCUMENT):
-            if (size := size + len(line)) > MAX_DOCUMENT:
-                raise DataError(f"{self.file.path} has over {MAX_DOCUMENT:,} characters. Save it as JSON Lines.")
-            lines.append(line)
-        text = "".join(lines)
-        del lines
-        records = _unwrap(self._parse(text, 1), columns)
-        has_surrogates = SURROGATE_ESCAPE.search(text)
-        for number, record in enumerate(records, start=1):
-            if not isinstance(record, dict):
-                raise DataError(f'{self.file.path}: item {number} must be a JSON object, such as {{"text": "..."}}.')
-            if has_surrogates and not _is_unicode(record):
-                raise DataError(f"{self.file.path}: item {number} holds {LONE_SURROGATE}")
-        return records
-
-    def _parse(self, text: str, first_line: int) -> Any:
-        try:
-            return json.loads(text)
-        except json.JSONDecodeError as error:
-            cause = f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})."
-            raise self.file.error(first_line + error.lineno - 1, cause) from None
-        except (ValueError, RecursionError):
-            raise self.file.error(first_line, "the JSON is nested too deeply or holds an endless number.") from None
+    @cached_property
+    def _schema(self) -> pa.Schema:
+        """One schema serves all chunks. It takes a pass of its own, because a key or a type may first appear late."""
+        seen: dict[str, list[Any]] = {}
+        for number, batch in enumerate(batched(self.records(Counter()), HEAD_RECORDS)):
+            if len(keys := dict.fromkeys(chain(seen, *batch))) > MAX_COLUMNS:
+                raise DataError(f"{self.path} has over {MAX_COLUMNS:,} columns, the limit for a table.")
+            seen = {key: samples(seen.get(key, [ABSENT] if number else []) + _cells(batch, key)) for key in keys}
+        return pa.schema(field_for(key, cells) for key, cells in seen.items())
 
 
-def _unwrap(document: Any, columns: Sequence[Column]) -> list[Any]:
-    """The rows of an array, of an object around one array, or of an object keyed by id."""
-    if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
-    if holds([key for key, value in document.items() if not isinstance(value, list | dict)], columns):
-        return [document]
-    arrays = [value for value in document.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
-    if len(arrays) == 1:
-        return arrays[0]
-    if all(isinstance(value, dict) for value in document.values()):
-        id_key = distinct([*_keys(document.values()), "id"])[-1]
-        return [{id_key: key} | record for key, record in document.items()]
-    return [document]
+def open_json(path: Path, columns: Sequence[Column], options: TableOptions) -> RecordSource:
+    """Stream JSON Lines or read one JSON document whole, under either suffix."""
+    start = list(islice(filter(None, map(str.strip, read_lines(path, options.encoding, MAX_DOCUMENT))), 2))
+    is_by_line = len(start) == 2 and start[0].startswith("{") and start[0].endswith("}") and start[1][0] not in ",}"
+    if not start or is_by_line or (format_of(path) == "jsonl" and not start[0].startswith("[")):
+        return RecordSource(path, partial(_json_lines, path, options))
+    rows = _json_document(path, columns, options)
+    return RecordSource(path, lambda notes: (_repaired(row, notes) for row in rows))
 
 
-def _keys(records: Iterable[Record]) -> list[str]:
-    keys: Record = {}
-    for record in records:
-        keys |= record
-    return list(keys)
+def write_json(path: Path, chunks: Iterable[pa.Table]) -> None:
+    """Write an array of objects, or JSON Lines where the suffix says so."""
+    lines = map(as_json, records_of(chunks))
+    with open_text(path, "w") as file:
+        if format_of(path) == "jsonl":
+            file.writelines(f"{line}\n" for line in lines)
+        else:
+            items = (f",\n{line}" if number else f"\n{line}" for number, line in enumerate(lines))
+            file.writelines(chain("[", items, "\n]\n"))
 
 
-def _cells(records: list[Record], key: str) -> list[Any]:
-    return [record.get(key, ABSENT) for record in records]
-
-
-def _is_unicode(record: Record) -> bool:
-    try:
-        as_json(record).encode()
-    except UnicodeEncodeError:
-        return False
-    return True
-
-
-def write_json_lines(path: Path, chunks: Iterable[pa.Table]) -> None:
-    with create_text(path) as file:
-        file.writelines(f"{record}\n" for record in _serialised(chunks))
-
-
-def write_json_array(path: Path, chunks: Iterable[pa.Table]) -> None:
-    with create_text(path) as file:
-        file.write("[")
-        for number, record in enumerate(_serialised(chunks)):
-            file.write(f",\n{record}" if number else f"\n{record}")
-        file.write("\n]\n")
-
-
-def _serialised(chunks: Iterable[pa.Table]) -> Iterator[str]:
+def records_of(chunks: Iterable[pa.Table]) -> Iterator[Record]:
+    """Turn chunks back into dicts, each with the keys that it came with."""
     for chunk in chunks:
         records: list[Record] = [{} for _ in range(len(chunk))]
         for key, column, field in zip(distinct(chunk.column_names), chunk.columns, chunk.schema, strict=True):
@@ -148,4 +83,96 @@ def _serialised(chunks: Iterable[pa.Table]) -> Iterator[str]:
             for record, value, is_absent in zip(records, values(column, field), absent, strict=True):
                 if not is_absent:
                     record[key] = value
-        yield from map(as_json, records)
+        yield from records
+
+
+def _json_lines(path: Path, options: TableOptions, notes: Counter[str]) -> Iterator[Record]:
+    filled = (entry for entry in enumerate(read_lines(path, options.encoding), start=1) if entry[1].strip())
+    for row, (number, line) in enumerate(filled):
+        try:
+            if not isinstance(record := _parse(path, line.rstrip(), number), dict):
+                raise DataError(f'{path}, line {number}: each line must be one JSON object, such as {{"text": "..."}}.')
+        except DataError:
+            if not options.keep_damaged or row == 0:  # a bad first line says that this is another format
+                raise
+            record = {PROBLEM: f"Line {number} is not a JSON object: {line.strip()}"}
+        yield _repaired(record, notes) if SURROGATE_ESCAPE.search(line) else record
+
+
+def _json_document(path: Path, columns: Sequence[Column], options: TableOptions) -> list[Record]:
+    lines, size = [], 0
+    for line in read_lines(path, options.encoding, MAX_DOCUMENT):
+        if (size := size + len(line)) > MAX_DOCUMENT:
+            raise DataError(f"{path} has over {MAX_DOCUMENT:,} characters. Save it as JSON Lines.")
+        lines.append(line)
+    rows = document = _parse(path, "".join(lines), 1)
+    if isinstance(document, dict):
+        tables = dict(_tables(document, columns))
+        is_envelope = _fits([document], columns)  # its own "message" may or may not be a post
+        fitting = [name for name in tables if is_envelope or _fits(tables[name], columns)]
+        rows = tables[choose_sheet(path, tables, fitting, options.sheet)]
+    for number, record in enumerate(rows if isinstance(rows, list) else [rows], start=1):
+        if not isinstance(record, dict):
+            raise DataError(f'{path}: item {number} must be a JSON object, such as {{"text": "..."}}.')
+    return rows
+
+
+def _parse(path: Path, text: str, first_line: int) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        cause = f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})."
+        raise DataError(f"{path}, line {first_line + error.lineno - 1}: {cause}") from None
+    except (ValueError, RecursionError):
+        raise DataError(f"{path}, line {first_line}: the JSON is nested too deeply or has an endless number.") from None
+
+
+def _repaired(record: Record, notes: Counter[str]) -> Record:
+    """Replace half a character, as left by cutting an emoji in two, which no output could hold."""
+    text, halves = re.subn("[\ud800-\udfff]", "\ufffd", json.dumps(record, ensure_ascii=False))
+    if not halves:
+        return record
+    notes["with half a character replaced"] += 1
+    return json.loads(text) | {PROBLEM: "Half a character, such as a cut emoji, became U+FFFD."}
+
+
+def _tables(outer: Record, columns: Sequence[Column], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
+    """Yield what could be the table in an object, each under its dotted path."""
+    rows = _as_rows(outer, columns)
+    is_plain = len(rows) != 1 or {list, dict}.isdisjoint(map(type, rows[0].values()))
+    if not (is_plain and _fits(rows, columns)) and prefix.count(".") < MAX_DEPTH:
+        for key, value in outer.items():
+            if isinstance(value, dict):
+                yield from _tables(value, columns, f"{prefix}{key}.")
+            elif isinstance(value, list) and value and isinstance(value[0], dict):
+                yield prefix + key, value
+    if not prefix or _fits(rows, columns):
+        yield prefix.removesuffix(".") or WHOLE, rows
+
+
+def _as_rows(outer: Record, columns: Sequence[Column]) -> list[Any]:
+    """Read an object as rows keyed by id, as columns in the way that pandas writes them, or else as one row."""
+    kinds = set(map(type, outer.values()))
+    are_columns = kinds in ({dict}, {list}) and len(set(map(len, outer.values()))) == 1 and holds(list(outer), columns)
+    if kinds == {dict} and (_fits(list(outer.values()), columns) or not are_columns):
+        id_key = distinct([*set(chain(*outer.values())), "id"])[-1]
+        return [{id_key: key} | record for key, record in outer.items()]
+    return pd.DataFrame(outer, dtype=object).to_dict("records") if are_columns else [outer]
+
+
+def _fits(rows: list[Any], columns: Sequence[Column]) -> bool:
+    """Tell whether most of the first rows have a plain value in the first wanted column."""
+    head = rows[:HEAD_ROWS]
+    return len([row for row in head if holds(list(_leaves(row)), columns[:1])]) > len(head) / 2
+
+
+def _leaves(value: Any, keys: tuple[str, ...] = ()) -> Iterator[str]:
+    """Yield the dotted path of each plain value in an object."""
+    if isinstance(value, dict) and len(keys) < MAX_DEPTH:
+        yield from chain.from_iterable(_leaves(inner, (*keys, key)) for key, inner in value.items())
+    elif not isinstance(value, list | dict):
+        yield ".".join(keys)
+
+
+def _cells(records: list[Record], key: str) -> list[Any]:
+    return [record.get(key, ABSENT) for record in records]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
@@ -15,7 +16,7 @@ from torch import nn
 from mtlhate.config import DatasetConfig
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, DataError
-from mtlhate.evaluation.labelled import held_out_posts, labelled_file, row_counts
+from mtlhate.evaluation.labelled import held_out_posts, labelled_file, path_or_frame, row_counts
 from mtlhate.files import as_path, require_vacant
 from mtlhate.model.fast.frozen import FrozenEncoder
 from mtlhate.model.folder import Model
@@ -55,7 +56,7 @@ class Examples:
 
 def adapt(
     model_folder: str | Path,
-    file: str | Path,
+    file: str | Path | pd.DataFrame,
     output: str | Path,
     *,
     text_column: str | None = None,
@@ -65,9 +66,8 @@ def adapt(
     min_precision: float | None = None,
     min_recall: float | None = None,
     device: str = "auto",
-    encoding: str = "utf-8",
-    quoted: bool = True,
     trust_code: bool = False,
+    **table_options: Any,
 ) -> dict[str, Any]:
     """Fit a model to a new policy, write it, and return cross-validated metrics from before and after.
 
@@ -75,7 +75,7 @@ def adapt(
 
     Args:
         model_folder: A model folder, or the run folder that holds one.
-        file: Posts that are labelled by the policy.
+        file: A file or a DataFrame of posts that are labelled by the policy.
         output: A new folder for the adapted model.
         text_column: The column with the posts, if it has no usual name.
         label_column: The column with the labels, if it is not `label`.
@@ -84,9 +84,8 @@ def adapt(
         min_precision: The precision that the threshold should keep, such as 0.9.
         min_recall: The recall that the threshold should keep.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
-        encoding: The file's text encoding.
-        quoted: Whether quotation marks in the file quote fields.
         trust_code: Whether to run the code of a custom task or head.
+        **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
 
     Example:
         >>> adapt("runs/open/model", "reviewed.csv", "models/ours", problematic=["remove"], min_precision=0.9)
@@ -100,7 +99,7 @@ def adapt(
     detector = Detector.load(model_folder, device=device, precision="fp32", trust_code=trust_code)
     detector.require_verdict()
     model, verdict = detector.model, detector.verdict
-    given = DatasetConfig(str(file), text=text_column, label=label_column, encoding=encoding, quoted=quoted)
+    given = DatasetConfig(path_or_frame(file), text=text_column, label=label_column, **table_options)
     dataset = labelled_file(given, problematic, harmless, model.datasets.values())
     posts = _examine(detector, dataset)
 

@@ -26,6 +26,7 @@ FREE = (
     *("trainer.enable_progress_bar", "trainer.enable_model_summary", "trainer.log_every_n_steps", "trainer.profiler"),
     *("trainer.logger", "model.trust_code"),
 )
+READING = (".path", ".encoding", ".quoted", ".header", ".sheet")  # where a dataset lies, and in what form
 
 
 class RunFolder:
@@ -110,8 +111,8 @@ def essentials(settings: Any, key: str = "") -> Any:
 
 
 def _differences(old: Any, new: Any, key: str) -> list[str]:
-    is_path = key.startswith(("datasets.", "exclude.")) and key.endswith(".path")
-    if is_path or key == "recipe":  # data is compared by its content, and a recipe by the settings that it gives
+    is_source = key.startswith(("datasets.", "exclude.")) and key.endswith(READING)
+    if is_source or key == "recipe":  # data is compared by its content, and a recipe by the settings that it gives
         return []
     if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
         shown = ["given" if isinstance(value, Mapping) else "unset" if value is None else value for value in (old, new)]

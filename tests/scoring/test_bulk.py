@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -11,6 +12,7 @@ import pytest
 
 from mtlhate import Detector
 from mtlhate.scoring import bulk
+from mtlhate.tables import reading, write_frame
 from tests.support import FORUM, Process, cli
 
 
@@ -101,11 +103,68 @@ def test_a_mistake_is_named_and_nothing_is_written(run, posts, monkeypatch, argu
     assert (list(Path().iterdir()), posts.read_bytes()) == ([Path("posts.csv")], before)
 
 
-def test_an_overlong_post_is_refused_and_an_earlier_output_stays(run, tmp_path):
-    (tmp_path / "in.csv").write_text(f"text\nhello\n{'a' * 100_001}\n")
-    (tmp_path / "out.csv").write_text("earlier")
-    assert "Post 2 has 100,001" in cli("predict", run, tmp_path / "in.csv", "-o", tmp_path / "out.csv").error()
-    assert {path.name: path.read_text()[:7] for path in tmp_path.glob("out*")} == {"out.csv": "earlier"}
+def test_a_bad_post_is_kept_marked_and_counted(run, tmp_path):
+    long = FORUM["post"][0] + " " * 100_000 + "end"
+    records = [{"text": "Nice day"}, {"text": "Nice day", "bio": "cut \ud83d"}, {"text": long}, {"text": ["a"]}, {}]
+    (tmp_path / "in.jsonl").write_text("\n".join([*map(json.dumps, records), '{"text": "cut sho']))
+    said = cli("predict", run, tmp_path / "in.jsonl", "-o", tmp_path / "out.parquet").ok().err
+    assert "Read 6 rows" in said
+    assert "using 'text'; 4 marked in 'input_problem'; 2 empty" in said
+    scored = pd.read_parquet(tmp_path / "out.parquet")
+    assert scored["input_problem"].notna().tolist() == [False, True, True, True, False, True]
+    assert scored["unreadable"].tolist() == [False, False, True, True, False, True]
+    assert (scored["bio"][1], scored["text"][2]) == ("cut \ufffd", long)
+    assert scored["input_problem"][5].endswith('{"text": "cut sho')
+    expected = Detector.load(run).predict(["Nice day", "Nice day", FORUM["post"][0]])["problematic_score"]
+    assert scored["problematic_score"][:3].tolist() == pytest.approx(expected.tolist(), abs=1e-5)
+
+
+def test_our_own_csv_is_scored_as_the_original(run, tmp_path):
+    original = {"id": ["-Xy3", "b2", "c3"], "text": ["@ann thanks", "- Zorblins are all liars.", "'+1 to that"]}
+    pd.DataFrame(original).to_csv(tmp_path / "in.csv", index=False)
+    cli("predict", run, tmp_path / "in.csv", "-o", tmp_path / "once.csv").ok()
+    cli("predict", run, tmp_path / "once.csv", "-o", tmp_path / "twice.parquet").ok()
+    assert read(tmp_path / "once.csv")["text"].str.startswith("'").all()
+    twice = pd.read_parquet(tmp_path / "twice.parquet")
+    assert twice[["id", "text"]].to_dict("list") == original
+    assert twice["problematic_score"].tolist() == twice["problematic_score_input"].astype(float).tolist()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_long_posts_make_short_parts(run, tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(reading, "BATCH_BYTES", 100_000)
+    write_frame(tmp_path / f"in.{suffix}", pd.DataFrame({"text": [f"{row}{' ' * 1000}a" for row in range(1000)]}))
+    sizes, prepare = [], Detector.prepare
+    monkeypatch.setattr(Detector, "prepare", lambda self, texts: sizes.append(len(texts)) or prepare(self, texts))
+    bulk.score_file(run, tmp_path / f"in.{suffix}", tmp_path / "out.csv")
+    assert max(sizes) == reading.PIECE_ROWS
+    assert read(tmp_path / "out.csv")["text"].str.split().str[0].tolist() == list(map(str, range(1000)))
+
+
+def test_parts_of_any_form_are_one_input(run, posts, tmp_path):
+    (tmp_path / "parts").mkdir()
+    read(posts)[:70].to_csv(tmp_path / "parts" / "1.csv.bz2", index=False)
+    read(posts)[70:].to_csv(tmp_path / "parts" / "2.csv", index=False)
+    for number, source in enumerate([["parts"], ["parts/*.csv*"], ["parts/1.csv.bz2", "parts/2.csv"]]):
+        cli("predict", run, *(tmp_path / name for name in source), "-o", tmp_path / f"{number}.csv").ok()
+        assert_scored(run, posts, tmp_path / f"{number}.csv")
+    assert "is the input" in cli("predict", run, tmp_path / "parts/*", "-o", tmp_path / "parts/2.csv").error()
+    assert "part of the input" in cli("predict", run, tmp_path / "parts", "-o", tmp_path / "parts/3.csv").error()
+
+
+def test_another_job_cannot_take_an_output_that_is_being_written(run, posts, tmp_path, monkeypatch):
+    (tmp_path / "other.csv").write_text("text\nhello\n")
+    score, rivals = Detector.score, []
+
+    def with_a_rival(*arguments):
+        rivals.append(Process(tmp_path, "predict", run, tmp_path / "other.csv", "-o", tmp_path / "out.csv").wait())
+        return score(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Detector, "score", with_a_rival)
+        cli("predict", run, posts, "-o", tmp_path / "out.csv").ok()
+    assert "Another job" in rivals[0].error()
+    assert_scored(run, posts, tmp_path / "out.csv")
 
 
 @pytest.mark.parametrize(("edited", "parts_scored"), [(False, 15), (True, 6 + 15)])

@@ -1,15 +1,18 @@
+import bz2
 import gzip
 import json
+import lzma
 import re
 from datetime import date
 
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from mtlhate.errors import DataError
-from mtlhate.tables import Table, read_columns, texts
+from mtlhate.tables import Table, TableOptions, read_columns, texts
 
 WANTED = {"text": "text", "label": "label"}
 POST = ("text", "tweet", "post")
@@ -60,8 +63,20 @@ SAME_TABLE = {
     "lines.json": JSON_LINES,
     "zipped.jsonl.GZ": gzip.compress(JSON_LINES.encode()),
     "array.json": json.dumps(RECORDS, indent=2),
+    "array.jsonl": json.dumps(RECORDS, indent=2),
     "wrapped.json": json.dumps({"count": 2, "tags": ["a"], "data": RECORDS}),
     "keyed.json": json.dumps(dict(enumerate(RECORDS))),
+    "deeply-wrapped.json": json.dumps({"meta": {"page": 1}, "result": {"count": 2, "posts": RECORDS}}),
+    "wrapped-under-a-wanted-name.json": json.dumps({"text": RECORDS}),
+    "pandas-default.json": pd.DataFrame(RECORDS).to_json(),
+    "pandas-table.json": pd.DataFrame(RECORDS).to_json(orient="table"),
+    "lists.json": json.dumps(pd.DataFrame(RECORDS).to_dict("list")),
+    "pipe.csv": 'text|label\nZorbs are late, again|rude\n"a ""café""\non Mars"|fine\n',
+    "declared.csv": 'sep=~\r\ntext~label\nZorbs are late, again~rude\n"a ""café""\non Mars"~fine\n',
+    "zipped.csv.bz2": bz2.compress(CLEAN.encode()),
+    "zipped.csv.xz": lzma.compress(CLEAN.encode()),
+    "zipped.jsonl.zst": pa.compress(JSON_LINES.encode(), "zstd", asbytes=True),
+    "two-members.jsonl.gz": b"".join(gzip.compress(line.encode()) for line in JSON_LINES.splitlines(keepends=True)),
 }
 
 
@@ -78,15 +93,19 @@ REFUSED = {
     "closed-by-chance.csv": ('id,text,label\n1,"a,1\n2,b,0\n3,c 6",1\n', "line 2: .* closes on line 4"),
     "closed-by-chance.tsv": ('text\tlabel\n"a\nb"\tok\n"c\tok\nd"\tno\n', "line 4: .* closes on line 5"),
     "closed-elsewhere.csv": ('text,label\n"a,1\nb,0"\n', "line 2: .*`--no-quoted`"),
-    "latin.csv": (b"text,label\n" + b"a,1\n" * 5000 + b"caf\xe9,0\n", "line 5002: .*`--encoding latin-1`"),
-    "latin.json": (b'[\n{"text": "caf\xe9"}]', "line 2: .*`encoding: latin-1`"),
+    "latin.csv": (b"text,label\n" + b"a,1\n" * 5000 + b"caf\xe9,0\n", "line 5002: .*`--encoding`.*cp1252.*utf-16"),
+    "latin.json": (b'[\n{"text": "caf\xe9"}]', "line 2: .*`encoding:`"),
     "no-column.csv": ("Title\nbody;label\na;1\nb;0\n", "no column 'text'. Its columns are: 'body', 'label'"),
     "twice.csv": ("text,label,Text\na,1,b\n", "several columns that could be 'text'.*Rename"),
     "empty.csv": ("", "is empty"),
     "blank.csv": ("\ufeff\n\n", "is empty"),
     "blank.json": ("\n", "is empty"),
-    "plain.csv.gz": (CLEAN, "not a gzip file"),
+    "plain.csv.gz": (CLEAN, "may be damaged"),
     "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+    "cut.csv.bz2": (bz2.compress(CLEAN.encode())[:-12], "cut short"),
+    "cut.csv.xz": (lzma.compress(CLEAN.encode())[:-12], "cut short"),
+    "cut.jsonl.zst": (pa.compress(JSON_LINES.encode(), "zstd", asbytes=True)[:-5], "cut short"),
+    "splits.json": (json.dumps({"train": RECORDS, "test": RECORDS}), "'train', 'test'.*`--sheet`"),
     "fake.parquet": (CLEAN, "not a Parquet file"),
     "fake.xlsx": (CLEAN, "not an xlsx workbook"),
     "notes.doc": (CLEAN, "must end in .csv"),
@@ -95,8 +114,6 @@ REFUSED = {
     "list.jsonl": (JSON_LINES + "[1]\n", "line 3: each line must be one JSON object"),
     "strings.json": ('["a"]', "item 1 must be a JSON object"),
     "deep.jsonl": ("[" * 100_000, "line 1: .* nested too deeply"),
-    "surrogate.jsonl": (JSON_LINES + r'{"text": "\ud83d"}', "line 3: .* lone surrogate"),
-    "surrogate.json": (r'[{"text": "\ud83d\ude00"}, {"\ud83d": 1}]', "item 2 .* lone surrogate"),
     "nested.jsonl": ('{"text": ["a"], "label": 1}', "column 'text' holds lists or objects"),
 }
 
@@ -110,10 +127,10 @@ def test_a_bad_file_gets_one_line_that_names_the_cause(save, name):
     assert "\n" not in str(caught.value)
 
 
-def test_a_missing_file_and_a_folder_are_told_apart(tmp_path):
+def test_a_missing_file_and_an_empty_folder_are_told_apart(tmp_path):
     with pytest.raises(DataError, match="does not exist"):
         Table(tmp_path / "posts.csv", ["text"])
-    with pytest.raises(DataError, match="is a folder"):
+    with pytest.raises(DataError, match="is empty"):
         Table(tmp_path, ["text"])
 
 
@@ -210,7 +227,10 @@ def test_the_sheet_with_the_columns_is_read(tmp_path):
     assert read(path, WANTED | {"day": "day"}) == [["a", "1", "2024-03-01"], ["7", "0", ""]]
 
 
-def test_two_sheets_with_the_columns_are_ambiguous(tmp_path):
-    path = workbook(tmp_path / "posts.xlsx", March=[["text"]], April=[["text"]])
-    with pytest.raises(DataError, match="several sheets: 'March', 'April'"):
+def test_of_two_sheets_with_the_columns_one_must_be_named(tmp_path):
+    path = workbook(tmp_path / "posts.xlsx", March=[["text"], ["a"]], April=[["text"], ["b"]])
+    with pytest.raises(DataError, match=r"several places: 'March', 'April'.*`--sheet`"):
         Table(path, ["text"])
+    with pytest.raises(DataError, match=r"no sheet 'May'\. Choose from: 'March', 'April'"):
+        Table(path, ["text"], TableOptions(sheet="May"))
+    assert read(path, ["text"], sheet="april") == [["b"]]

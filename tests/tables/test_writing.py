@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 from mtlhate.errors import DataError, OutputError
 from mtlhate.tables import Table, check_output, read_columns, workbook, write_table
 
-SUFFIXES = [".csv", ".tsv.gz", ".json", ".jsonl", ".parquet", ".xlsx"]
+SUFFIXES = [".csv", ".tsv.gz", ".json", ".jsonl", ".jsonl.zst", ".csv.xz", ".parquet", ".xlsx"]
 FORMULAS = ["=1+1", "+cmd", "-2+3", "@zorb hello", "\tx", "\rx", "{=A1}"]
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=25)
@@ -80,6 +81,22 @@ def test_late_keys_and_types_reach_every_format(tmp_path):
     assert stored[-1] == {"id": "x", "text": "b", "late": '{"k": [1]}'}
 
 
+def test_json_numbers_stay_numbers_in_parquet(tmp_path):
+    records = [
+        {"text": "a", "share": 1, "count": 5, "flag": True, "id": 2**53 + 1},
+        {"text": "b", "share": 0.5, "count": None, "flag": None, "id": 0.5},
+        {"text": "c", "share": 0},
+    ]
+    stored = pq.read_table(copy(json_lines(tmp_path / "in.jsonl", records), tmp_path / "out.parquet"))
+    assert stored.schema.types[1:4] == [pa.float64(), pa.int64(), pa.bool_()]
+    assert list(stored.to_pydict().values())[1:] == [
+        [1, 0.5, 0],
+        [5, None, None],
+        [True, None, None],
+        [str(2**53 + 1), "0.5", None],  # a float would change the long integer
+    ]
+
+
 def test_workbook_cells_come_back_with_their_types(tmp_path):
     mixed = ["007", 7, 1.5, True, None, datetime(2024, 3, 1, 12, 30), time(9, 15), timedelta(hours=30)]
     rows = [("text", "mixed", "id", "when")] + [("a", cell, 10**14 + 1, datetime(2024, 3, 1)) for cell in mixed]
@@ -122,7 +139,7 @@ def test_unnamed_and_repeated_columns_survive(tmp_path, suffix):
     source = tmp_path / "in.csv"
     source.write_text(",note,text,note,note_2\n0,a,b,c,d\n")
     [chunk] = Table(copy(source, tmp_path / f"out{suffix}"), ["text"]).batches(10)
-    repeat = "note_3" if suffix in (".json", ".jsonl", ".parquet") else "note"
+    repeat = "note_3" if suffix in (".json", ".jsonl", ".jsonl.zst", ".parquet") else "note"
     assert chunk.column_names == ["", "note", "text", repeat, "note_2"]
     assert [column[0].as_py() for column in chunk.columns] == ["0", "a", "b", "c", "d"]
 
@@ -142,6 +159,25 @@ def test_csv_keeps_formulas_as_text_and_numbers_as_numbers(tmp_path):
     assert csv_rows(tmp_path / "out.csv") == [[cell] for cell in expected]
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".tsv"])
+@quick
+@given(st.lists(st.text("'=+-@\t 5a", max_size=4), min_size=1, max_size=5))
+@example([*FORMULAS, "'=1", "''@zorb", "'tis", "-5", "'-5", "'"])
+def test_our_csv_reads_back_as_the_original_and_holds_no_formula(tmp_path_factory, suffix, written):
+    path = tmp_path_factory.mktemp("guarded") / f"out{suffix}"
+    write_table(path, [pa.table({"text": written, "@id": range(len(written))})])
+    assert read_columns(path, ["text", "@id"])["text"].tolist() == written
+    assert copy(path, path.with_stem("again")).read_bytes() == path.read_bytes()
+    with path.open(newline="") as file:
+        cells = [row[0] for row in csv.reader(file, delimiter="," if suffix == ".csv" else "\t")]
+    assert all(re.fullmatch(r"[+-]5+", cell) for cell in cells if cell.startswith(tuple("=+-@\t\r")))
+
+
+def test_a_csv_that_was_never_guarded_keeps_its_apostrophes(tmp_path):
+    (tmp_path / "in.csv").write_text("text\n@zorb hello\n'@zorb is late' they said\n")
+    assert read_columns(tmp_path / "in.csv", ["text"])["text"].tolist() == ["@zorb hello", "'@zorb is late' they said"]
+
+
 @pytest.mark.parametrize("suffix", [".json", ".jsonl", ".parquet", ".xlsx"])
 def test_other_formats_keep_formulas_unchanged(tmp_path, suffix):
     path = tmp_path / f"out{suffix}"
@@ -152,10 +188,10 @@ def test_other_formats_keep_formulas_unchanged(tmp_path, suffix):
 
 
 def test_what_xlsx_cannot_hold_is_refused(tmp_path, monkeypatch):
-    with pytest.raises(OutputError, match="32,767 characters; row 3, column 1"):
+    with pytest.raises(OutputError, match="Row 3, column 1 has over 32,767 characters"):
         write_table(tmp_path / "out.xlsx", [pa.table({"text": ["a" * 32_767, "a" * 32_768]})])
     monkeypatch.setattr(workbook, "MAX_ROWS", 3)
-    with pytest.raises(OutputError, match="A sheet holds 3 rows"):
+    with pytest.raises(OutputError, match="over 3 rows"):
         write_table(tmp_path / "out.xlsx", [pa.table({"text": ["a", "b", "c"]})])
     assert not any(tmp_path.iterdir())
 

@@ -39,9 +39,8 @@ def audit(
     label_column: str | None = None,
     problematic: Sequence[str] = (),
     harmless: Sequence[str] = (),
-    encoding: str = "utf-8",
-    quoted: bool = True,
     trust_code: bool = False,
+    **table_options: Any,
 ) -> dict[str, Any]:
     """Measures where a model fails: by kind of hate, identity term and dialect, and on disguised or buried posts.
 
@@ -59,9 +58,8 @@ def audit(
         label_column: The file's column with the labels, if it is not `label`.
         problematic: The file's problematic labels.
         harmless: The file's harmless labels, with "" for a blank. With both sides named, others are left out.
-        encoding: The file's text encoding.
-        quoted: Whether quotation marks in the file quote fields.
         trust_code: Whether to run code that an mtlhate model's folder names.
+        **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
 
     Returns:
         The object that `mtlhate audit --json` prints.
@@ -86,7 +84,7 @@ def audit(
         scorer.require_verdict()
     posts, source = {}, "hatecheck"
     if file is not None:
-        given = DatasetConfig(str(file), text=text_column, label=label_column, encoding=encoding, quoted=quoted)
+        given = DatasetConfig(str(file), text=text_column, label=label_column, **table_options)
         own = dataset_for(model_of(scorer), given, problematic, harmless, data_dir, trust_code)
         source = own.name
         posts[source] = read_own(own, model_of(scorer), labels.listed(by))

@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from mtlhate.data.posts import AUTHOR_COLUMNS
 from mtlhate.research.analysis.dates import UNKNOWN, months
 from mtlhate.scoring.detector import Detector
 from mtlhate.tables import Column, Table
-from mtlhate.tables.delimited import without_guard
-from mtlhate.tables.posts import AUTHOR_COLUMNS
 
 USUAL_COLUMNS: dict[str, Column] = {
     "author": AUTHOR_COLUMNS,
@@ -26,9 +25,8 @@ def read_posts(table: Table, named: dict[str, str | None], date_format: str | No
     chosen = {role: name for role, name in named.items() if name}
     optional = table.present(usual | {"score": "problematic_score"})
     posts = table.read({"text": table.names[0]} | optional | chosen)
-    posts["text"] = without_guard(posts["text"])
     for column in posts.columns.intersection(["author", "group"]):
-        names = without_guard(posts[column]).str.strip()
+        names = posts[column].str.strip()
         first_spellings = names.groupby(names.str.casefold()).transform("first")
         posts[column] = first_spellings.replace("", UNKNOWN)
     if "date" in posts:

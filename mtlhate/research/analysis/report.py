@@ -1,10 +1,12 @@
 """An analysis as tables, figures and one page."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
+from mtlhate.data.posts import open_posts
 from mtlhate.extras import require
 from mtlhate.files import as_path, atomic, require_vacant
 from mtlhate.reports.pages import drawn, write_page
@@ -16,8 +18,7 @@ from mtlhate.research.analysis.posts import read_posts
 from mtlhate.research.analysis.pseudonyms import pseudonym_key
 from mtlhate.research.analysis.topics import load_topics
 from mtlhate.scoring.detector import Detector
-from mtlhate.tables import write_frame
-from mtlhate.tables.posts import open_posts
+from mtlhate.tables import TableOptions, write_frame
 
 MAX_ROWS_SHOWN = 30
 MAX_TERMS_SHOWN = 20
@@ -41,9 +42,8 @@ def analyze(
     data_dir: str | Path | None = None,
     seed: int = 0,
     device: str = "auto",
-    encoding: str = "utf-8",
-    quoted: bool = True,
     trust_code: bool = False,
+    **table_options: Any,
 ) -> Findings:
     """Label a file of posts, and report what the model flags: rates, terms, topics, SHAP values and embeddings.
 
@@ -63,9 +63,8 @@ def analyze(
         data_dir: Where the model's own datasets lie.
         seed: The seed for the samples. The pseudonyms do not depend on it.
         device: Where the model runs: auto, cpu, cuda or cuda:N.
-        encoding: The file's text encoding.
-        quoted: Whether quotation marks in a CSV file enclose cells.
         trust_code: Whether to run the code of a custom task or head.
+        **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
 
     Returns:
         The findings that the report shows, as DataFrames.
@@ -80,7 +79,7 @@ def analyze(
     keywords = load_topics(topics)
     key = None if names else pseudonym_key()
     detector = Detector.load(model, device=device, trust_code=trust_code)
-    table = open_posts(file, {"text": text_column}, encoding, quoted, detector.model.datasets.values())
+    table = open_posts(file, {"text": text_column}, TableOptions(**table_options), detector.model.datasets.values())
     posts = read_posts(table, {"author": author_column, "group": group_column, "date": date_column}, date_format)
     encoders = load_encoders(detector, encoder)
 

@@ -14,7 +14,7 @@ from mtlhate.research.annotation.items import normalize_ids, read_items, require
 from mtlhate.research.annotation.outputs import output_paths
 from mtlhate.research.annotation.scheme import load_scheme
 from mtlhate.research.annotation.votes import NO_LABEL, Files, Votes, as_paths, label_indices, read_votes
-from mtlhate.tables import Table, read_columns, write_frame
+from mtlhate.tables import Table, TableOptions, write_frame
 from mtlhate.tasks.labels import listing, yes_or_no
 
 AGREEMENT_HEADINGS = {
@@ -39,7 +39,7 @@ def aggregate(
     gold: str | Path | None = None,
     text_column: str | None = None,
     author_column: str | None = None,
-    encoding: str = "utf-8",
+    **table_options: Any,
 ) -> dict[str, Any]:
     """Write each item's majority label with its votes, and measure how far the workers agree.
 
@@ -53,7 +53,7 @@ def aggregate(
         gold: A table of `item` and `label`, on which the strategies are compared.
         text_column: The column of `posts` with the texts, if it has no usual name.
         author_column: The column of `posts` with the authors, if it has no usual name.
-        encoding: The files' text encoding.
+        **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
 
     Returns:
         The number of items with each of the `labels`, the agreement `before` and `after` the blocklist, the
@@ -68,8 +68,9 @@ def aggregate(
         raise ConfigError(f"There is no strategy '{strategy}'. Choose from: {', '.join(STRATEGIES)}.")
     (path,) = output_paths(output, "pubfigs_l.csv", [], [*as_paths(files), blocklist, posts, gold])
     scheme = load_scheme(labels)
-    votes = read_votes(files, scheme, encoding)
-    blocked = _read_blocklist(Path(blocklist), votes, encoding) if blocklist else None
+    options = TableOptions(**table_options)
+    votes = read_votes(files, scheme, options)
+    blocked = _read_blocklist(Path(blocklist), votes, options) if blocklist else None
     counts = votes.counts(without=blocked)
     if not counts.any():
         raise DataError(f"{blocklist} blocks every worker.")
@@ -77,7 +78,7 @@ def aggregate(
 
     items = votes.items
     if posts:
-        items = read_items(Path(posts), text_column, author_column, encoding=encoding)
+        items = read_items(Path(posts), options, text_column, author_column)
         _require_all_items(votes, items, posts)
     labelled = _label_items(votes, counts, strategy)
     metrics = {
@@ -85,7 +86,7 @@ def aggregate(
         "labels": labelled["label"].value_counts().reindex(scheme.names, fill_value=0).to_dict(),
         "before": agreement_metrics(votes.counts(), scheme, strategy),
         "after": agreement_metrics(counts, scheme, strategy) if blocklist else None,
-        "strategies": _compare_strategies(Path(gold), votes, counts, encoding) if gold else None,
+        "strategies": _compare_strategies(Path(gold), votes, counts, options) if gold else None,
         "left_out": votes.left_out,
         "files": [str(path)],
     }
@@ -139,9 +140,9 @@ def _require_all_items(votes: Votes, items: pd.DataFrame, path: str | Path) -> N
         raise DataError(f"{path} lacks {len(missing)} of the items voted on, such as {missing.iloc[0][:40]!r}.")
 
 
-def _read_blocklist(path: Path, votes: Votes, encoding: str) -> np.ndarray:
+def _read_blocklist(path: Path, votes: Votes, options: TableOptions) -> np.ndarray:
     """Return a mask over the workers: all that the table lists, or with a column `blocked`, those that it marks."""
-    table = Table(path, [("worker", "WorkerId")], encoding=encoding)
+    table = Table(path, [("worker", "WorkerId")], options)
     listed = table.read({"worker": table.names[0]} | table.present({"blocked": "blocked"}))
     if "blocked" in listed:
         listed = listed[yes_or_no(listed["blocked"], f"{path}, column 'blocked'")]
@@ -152,11 +153,13 @@ def _read_blocklist(path: Path, votes: Votes, encoding: str) -> np.ndarray:
     return votes.workers.isin(names)
 
 
-def _compare_strategies(path: Path, votes: Votes, counts: np.ndarray, encoding: str) -> dict[str, dict[str, float]]:
+def _compare_strategies(
+    path: Path, votes: Votes, counts: np.ndarray, options: TableOptions
+) -> dict[str, dict[str, float]]:
     """Compute table 3 of the paper: each strategy's macro-F1 against the gold labels."""
     from mtlhate.tasks.metrics import confusion_matrix, macro_f1
 
-    gold = read_columns(path, {"item": "item", "label": "label"}, encoding=encoding)
+    gold = Table(path, ["item", "label"], options).read({"item": "item", "label": "label"})
     gold_items = normalize_ids(gold["item"])
     require_unique(gold_items, path)
     targets = label_indices(gold["label"], votes.scheme, lambda row: f"{path}, row {row + 1}")

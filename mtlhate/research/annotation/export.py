@@ -14,7 +14,7 @@ from mtlhate.files import write_json, write_text
 from mtlhate.research.annotation.items import read_items
 from mtlhate.research.annotation.outputs import output_paths
 from mtlhate.research.annotation.scheme import load_scheme
-from mtlhate.tables import write_frame
+from mtlhate.tables import TableOptions, write_frame
 
 UNSAFE_CHARACTER = regex.compile(r"[^A-Za-z0-9 .,!?:;()/_]")
 
@@ -27,8 +27,7 @@ def export_tasks(
     per_task: int = 10,
     seed: int = 0,
     text_column: str | None = None,
-    encoding: str = "utf-8",
-    quoted: bool = True,
+    **table_options: Any,
 ) -> dict[str, Any]:
     """Write a Turkle batch with its template, and a Label Studio import file with its labelling config.
 
@@ -39,8 +38,7 @@ def export_tasks(
         per_task: How many posts a worker sees on one Turkle page.
         seed: The seed for shuffling the posts.
         text_column: The column with the posts, if it has no usual name.
-        encoding: The file's text encoding.
-        quoted: Whether quotation marks in a CSV file enclose cells.
+        **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
 
     Returns:
         The numbers of `posts`, `empty` posts left out and `tasks`, and the `files` written.
@@ -54,7 +52,7 @@ def export_tasks(
     paths = output_paths(output, "batch.csv", [".html", "-label-studio.json", "-label-studio.xml"], [file])
     batch_path, template_path, studio_tasks_path, studio_config_path = paths
 
-    items = read_items(Path(file), text_column, encoding=encoding, quoted=quoted)
+    items = read_items(Path(file), TableOptions(**table_options), text_column)
     posts = pd.DataFrame({"item": items["item"], "text": items["text"].map(masked)})
     posts = posts[posts["text"] != ""]
     if posts.empty:

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from mtlhate.console import log
+from mtlhate.data.posts import AUTHOR_COLUMNS, extended, open_posts
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.files import as_path
 from mtlhate.research.annotation.items import normalize_ids, require_unique
-from mtlhate.tables import Table, check_output, write_table
-from mtlhate.tables.posts import AUTHOR_COLUMNS, extended, open_posts
+from mtlhate.tables import Table, TableOptions, check_output, write_table
 from mtlhate.tasks import labels
 
 
@@ -25,9 +25,8 @@ def select(
     text_column: str | None = None,
     author_column: str | None = None,
     device: str = "auto",
-    encoding: str = "utf-8",
-    quoted: bool = True,
     trust_code: bool = False,
+    **table_options: Any,
 ) -> dict[str, Any]:
     """Choose posts to label: every flagged one, and for each author as many harmless ones.
 
@@ -40,9 +39,8 @@ def select(
         text_column: The column with the posts, if it has no usual name.
         author_column: The column with the authors, if it has no usual name.
         device: Where the model runs: auto, cpu, cuda or cuda:N.
-        encoding: The file's text encoding.
-        quoted: Whether quotation marks in a CSV file enclose cells.
         trust_code: Whether to run the code of the model's custom task or head.
+        **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
 
     Returns:
         The numbers of posts that were read, empty, flagged and selected, and of those that could not be selected.
@@ -59,7 +57,7 @@ def select(
         detector = Detector.load(model, device=device, trust_code=trust_code)
         detector.require_verdict()
     trained = detector.model.datasets.values() if detector else ()
-    table = open_posts(file, {"text": text_column}, encoding, quoted, trained)
+    table = open_posts(file, {"text": text_column}, TableOptions(**table_options), trained)
     output = as_path(output)
     check_output(output, table.path)
     posts = _read_posts(table, author_column, is_scored=detector is None)

@@ -14,18 +14,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mtlhate.data.posts import AUTHOR_COLUMNS
 from mtlhate.errors import DataError
-from mtlhate.tables import Column, Table
+from mtlhate.tables import Column, Table, TableOptions
 from mtlhate.tables.cells import values
-from mtlhate.tables.delimited import without_guard
-from mtlhate.tables.posts import AUTHOR_COLUMNS
-from mtlhate.tables.reading import CHUNK_ROWS
 
 PLAIN_COLUMNS: dict[str, Column] = {"item": "item", "worker": ("worker", "annotator"), "label": "label"}
 ITEM_COLUMN = re.compile(r"input\.item(_?\d+)")
 
 
-def read_vote_file(path: Path, encoding: str) -> pd.DataFrame:
+def read_vote_file(path: Path, options: TableOptions) -> pd.DataFrame:
     """Read a file of any of the three kinds, which its columns tell apart."""
     readers: list[tuple[list[Column], Callable[[Table], pd.DataFrame]]] = [
         (list(PLAIN_COLUMNS.values()), _read_plain_table),
@@ -35,7 +33,7 @@ def read_vote_file(path: Path, encoding: str) -> pd.DataFrame:
     errors = []
     for columns, read in readers:
         try:
-            table = Table(path, columns, encoding=encoding)
+            table = Table(path, columns, options)
         except DataError as error:
             errors.append(error)
         else:
@@ -45,8 +43,6 @@ def read_vote_file(path: Path, encoding: str) -> pd.DataFrame:
 
 def _read_plain_table(table: Table) -> pd.DataFrame:
     votes = table.read(PLAIN_COLUMNS | table.present({"text": "text", "author": AUTHOR_COLUMNS[0]}))
-    if "text" in votes:
-        votes["text"] = without_guard(votes["text"])
     return votes.assign(dropped="")
 
 
@@ -124,7 +120,7 @@ def _read_label_studio(table: Table) -> pd.DataFrame:
 
 
 def _label_studio_tasks(table: Table) -> Iterator[tuple[Any, ...]]:
-    for chunk in table.batches(CHUNK_ROWS, wanted_only=True):
+    for chunk in table.chunks(table.names):
         columns = [values(chunk[name], chunk.field(name)) for name in table.names]
         yield from zip(*columns, strict=True)
 

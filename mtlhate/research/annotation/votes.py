@@ -12,6 +12,7 @@ from mtlhate.errors import DataError
 from mtlhate.research.annotation.items import normalize_ids
 from mtlhate.research.annotation.scheme import Scheme
 from mtlhate.research.annotation.vote_files import read_vote_file
+from mtlhate.tables import TableOptions
 from mtlhate.tasks import labels
 
 Files = str | Path | Sequence[str | Path]
@@ -54,10 +55,10 @@ def as_paths(files: Files) -> list[Path]:
     return [Path(file) for file in files]
 
 
-def read_votes(files: Files, scheme: Scheme, encoding: str = "utf-8") -> Votes:
+def read_votes(files: Files, scheme: Scheme, options: TableOptions) -> Votes:
     """Read the files' votes. Of a worker's votes on one item, only the first counts."""
     paths = as_paths(files)
-    rows = pd.concat([_read_checked(path, scheme, encoding) for path in paths], ignore_index=True)
+    rows = pd.concat([_read_checked(path, scheme, options) for path in paths], ignore_index=True)
     counted = rows["dropped"] == ""
     left_out = rows["dropped"][~counted].value_counts().to_dict()
     rows = rows[counted]
@@ -95,8 +96,8 @@ def label_indices(written: pd.Series, scheme: Scheme, locate: Callable[[int], st
     return indices
 
 
-def _read_checked(path: Path, scheme: Scheme, encoding: str) -> pd.DataFrame:
-    rows = read_vote_file(path, encoding)
+def _read_checked(path: Path, scheme: Scheme, options: TableOptions) -> pd.DataFrame:
+    rows = read_vote_file(path, options)
     rows["item"] = normalize_ids(rows["item"])
     rows["worker"] = normalize_ids(rows["worker"])
     answered = rows["label"].str.strip() != ""

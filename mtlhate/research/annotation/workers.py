@@ -14,7 +14,7 @@ from mtlhate.research.annotation.items import read_items
 from mtlhate.research.annotation.outputs import output_paths
 from mtlhate.research.annotation.scheme import load_scheme
 from mtlhate.research.annotation.votes import Files, Votes, as_paths, read_votes
-from mtlhate.tables import write_frame
+from mtlhate.tables import TableOptions, write_frame
 
 MIN_SHARED_VOTES = 10  # A worker is judged on the votes whose items others have voted on too.
 MIN_CARELESS_ODDS = 30
@@ -29,7 +29,7 @@ def review_workers(
     labels: str | Path | None = None,
     posts: str | Path | None = None,
     text_column: str | None = None,
-    encoding: str = "utf-8",
+    **table_options: Any,
 ) -> dict[str, Any]:
     """Write a row for each worker, which proposes a blocklist, and beside it the items to label again.
 
@@ -39,7 +39,7 @@ def review_workers(
         labels: The labels from the mildest to the worst, such as "fine,rude", or a YAML file.
         posts: The file that `select` wrote, which has the texts of the items to label again.
         text_column: The column of `posts` with the texts, if it has no usual name.
-        encoding: The files' text encoding.
+        **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
 
     Returns:
         The numbers of `workers`, of those `not_judged` for lack of shared votes, and of items to `redo`; the reason
@@ -51,7 +51,8 @@ def review_workers(
     """
     require("annotation")
     workers_path, redo_path = output_paths(output, "workers.csv", ["-redo.csv"], [*as_paths(files), posts])
-    votes = read_votes(files, load_scheme(labels), encoding)
+    options = TableOptions(**table_options)
+    votes = read_votes(files, load_scheme(labels), options)
     workers = assess_workers(votes)
     blocked = workers["blocked"].to_numpy()
     not_judged = ~blocked & (workers["shared_votes"] < MIN_SHARED_VOTES)
@@ -60,7 +61,7 @@ def review_workers(
     redo = votes.items.assign(blocked_workers=votes.counts(without=~blocked).sum(axis=1))
     redo = redo[redo["blocked_workers"] > MAX_BLOCKED_VOTES]
     if posts:
-        texts = read_items(Path(posts), text_column, encoding=encoding)[["item", "text"]]
+        texts = read_items(Path(posts), options, text_column)[["item", "text"]]
         redo = redo[["item", "blocked_workers"]].merge(texts, how="left")
 
     most_suspect_first = workers.sort_values("careless_log_odds", ascending=False)

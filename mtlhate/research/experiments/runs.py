@@ -26,6 +26,8 @@ EARLIER: dict[str, list[Any]] = {
     **{key: [None] for key in ("most_posts", "parent", "parent_labels", "most_deviation", "least_confidence")},
     **{key: [None] for key in ("task", "votes", "head", "loss", "target", "policy", "init", "weighting", "sampler")},
     "revision": [None],
+    "sheet": [None],
+    "header": [True],
     "auxiliary": [False],
     "categories": [None, False],
     "long_posts": ["first"],
@@ -176,4 +178,6 @@ class Study:
 def _as_named(settings: Any) -> Any:
     if not isinstance(settings, dict):
         return settings
+    if settings.get("quoted", True) is None:  # it was true by default
+        settings = settings | {"quoted": True}
     return {key: _as_named(value) for key, value in settings.items() if value not in EARLIER.get(key, [])}

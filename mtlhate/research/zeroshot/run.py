@@ -11,14 +11,14 @@ import pandas as pd
 from mtlhate.config import DatasetConfig
 from mtlhate.data import registry
 from mtlhate.data.dataset import DatasetModule
+from mtlhate.data.posts import extended, open_posts
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.evaluation.labelled import announce_sides, labelled_dataset, load_unseen, remaining, row_counts
 from mtlhate.evaluation.sides import LabelledFile, settle_problematic
 from mtlhate.files import as_path
 from mtlhate.research.zeroshot.classifier import CLEAN, ZeroShot
 from mtlhate.research.zeroshot.questions import choose_question
-from mtlhate.tables import check_output, write_table
-from mtlhate.tables.posts import extended, open_posts
+from mtlhate.tables import TableOptions, check_output, write_table
 from mtlhate.tasks import labels
 from mtlhate.tasks.metrics import binary_metrics, classification_metrics
 from mtlhate.tasks.single_label import SingleLabelTask
@@ -35,12 +35,11 @@ def zero_shot(
     label_column: str | None = None,
     problematic: Sequence[str] = (),
     harmless: Sequence[str] = (),
-    encoding: str = "utf-8",
-    quoted: bool = True,
     batch_size: int | None = None,
     device: str = "auto",
     precision: str = "auto",
     trust_remote_code: bool = False,
+    **table_options: Any,
 ) -> dict[str, Any]:
     """Measure a pretrained model on labelled posts without training it, or with `output`, label a file's rows.
 
@@ -54,12 +53,11 @@ def zero_shot(
         label_column: The file's column with the labels, if it is not `label`.
         problematic: The file's problematic labels.
         harmless: The file's harmless labels, with "" for a blank. With both sides named, others are left out.
-        encoding: The file's text encoding.
-        quoted: Whether quotation marks in a CSV file enclose cells.
         batch_size: How many posts are scored at once. By default their length decides.
         device: Where the model runs: auto, cpu, cuda or cuda:N.
         precision: The number format: fp32, bf16, or auto for bf16 on a GPU that has it.
         trust_remote_code: Whether to run code that comes with the model.
+        **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
 
     Returns:
         The metrics, such as `macro_f1`. With `output`, the number of posts that got each of the `labels`.
@@ -70,7 +68,7 @@ def zero_shot(
     """
     loading: dict[str, Any] = {"device": device, "precision": precision, "trust_remote_code": trust_remote_code}
     if not output:
-        given = DatasetConfig(str(dataset), text=text_column, label=label_column, encoding=encoding, quoted=quoted)
+        given = DatasetConfig(str(dataset), text=text_column, label=label_column, **table_options)
         try:
             module = labelled_dataset(given, problematic, harmless, data_dir, {})
         except DataError as error:
@@ -81,7 +79,7 @@ def zero_shot(
 
     if not registry.is_file(str(dataset)):
         raise ConfigError(f"--output labels the rows of a file, and '{dataset}' is a dataset's name.")
-    table = open_posts(dataset, {"text": text_column}, encoding, quoted)
+    table = open_posts(dataset, {"text": text_column}, TableOptions(**table_options))
     check_output(output := as_path(output), table.path)
     texts = table.read({"text": table.names[0]})["text"]
     classifier = ZeroShot(str(model), choose_question(prompt, ()), **loading)

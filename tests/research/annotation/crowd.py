@@ -10,7 +10,7 @@ LABELS = ["neutral", "abuse", "hate"]
 MARKUP = '<script>document.title="ran"</script><b>bold</b> "q" 😀'
 AWKWARD = {  # each post, and what a worker should see of it
     MARKUP: MARKUP,
-    "=1+1 ${text_1} {{ x }} &amp; ü": "=1+1 ${text_1} {{ x }} & ü",
+    "'=1+1 ${text_1} {{ x }} &amp; ü": "=1+1 ${text_1} {{ x }} & ü",
     "'@someone see https://example.org/a, bit.ly/x or a.b@example.org": "@user see [link] [link] or [email]",
 }
 TURKLE_COLUMNS = ["HITId", "HITTypeId", "Title", "CreationTime", "MaxAssignments", "AssignmentDurationInSeconds"]

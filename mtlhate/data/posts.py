@@ -1,7 +1,6 @@
 """Files of posts: the usual names of their columns, and new columns beside theirs."""
 
 from collections.abc import Collection, Iterator, Mapping
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,40 +9,62 @@ import pyarrow as pa
 from mtlhate.config import DatasetConfig
 from mtlhate.console import log
 from mtlhate.errors import DataError
-from mtlhate.tables.header import matches
-from mtlhate.tables.reading import CHUNK_ROWS, Table
+from mtlhate.tables import Table, TableOptions
+from mtlhate.tables.cells import as_text, values_at
+from mtlhate.tables.header import listed, matches
+from mtlhate.tables.reading import CHUNK_ROWS, Given
 
 TEXT_COLUMNS = ("text", "tweet", "post", "comment", "comment_text", "body", "content", "message", "sentence")
 AUTHOR_COLUMNS = ("author", "user", "username", "screen_name", "account")
 USUAL = {"text": TEXT_COLUMNS, "label": ("label",)}
+SAMPLE_ROWS = 1000
+
+
+def table_options(settings: DatasetConfig) -> TableOptions:
+    """Return what a dataset's settings say about the form of its files."""
+    return TableOptions(settings.encoding, settings.quoted, settings.header, settings.sheet)
 
 
 def open_posts(
-    path: str | Path,
+    given: Given,
     named: Mapping[str, str | None],
-    encoding: str = "utf-8",
-    quoted: bool = True,
+    options: TableOptions | None = None,
     trained: Collection[DatasetConfig] = (),
 ) -> Table:
-    """`named` has the user's name for the column `text`, and maybe for `label`.
+    """Open a table of posts. `named` has the user's name for the column `text`, and maybe for `label`.
 
     One that is None may have a usual name, or that of a file that the model was `trained` on; but not both.
     """
     own = {role: [name for settings in trained if isinstance(name := getattr(settings, role), str)] for role in named}
-    wanted = [name or (*USUAL[role], *own[role]) for role, name in named.items()]
-    table = Table(path, wanted, encoding=encoding, quoted=quoted)
+    table = Table(given, [name or (*USUAL[role], *own[role]) for role, name in named.items()], options)
     for role, chosen in zip(named, table.names, strict=True):
         rivals = {found for name in own[role] for found in matches(table.header, name)} - {chosen}
         if rivals and not named[role]:
             raise DataError(
-                f"{path} has both '{chosen}' and '{min(rivals)}', which the model was trained on. "
+                f"{table.path} has both '{chosen}' and '{min(rivals)}', which the model was trained on. "
                 f"Name the one to use with --{role}-column."
             )
+    _require_text(table, table.names[0])
     return table
 
 
+def _require_text(table: Table, name: str) -> None:
+    """Refuse a column of posts that has rows but no text, and warn of one that begins like a column of ids."""
+    remedy = f"Name the posts' column with --text-column. The columns are: {listed(table.columns)}."
+    rows = 0
+    for chunk in table.chunks([name], SAMPLE_ROWS):
+        cells = [as_text(cell).strip() for cell in values_at(chunk, name) if not isinstance(cell, list | dict)]
+        if posts := list(filter(None, cells)):
+            if not any(character.isalpha() for post in posts for character in post):
+                log.warning("The first posts in the column %r of %s have no letters. %s", name, table.path, remedy)
+            return
+        rows += len(chunk)
+    if rows:
+        raise DataError(f"The column {name!r} of {table.path} has no text in any row. {remedy}")
+
+
 def with_columns(chunk: pa.Table, columns: Mapping[str, np.ndarray], announce: bool) -> pa.Table:
-    """An input column with the name of one of ours is kept under another name."""
+    """Add our columns to a chunk. An input column with the name of one of ours is kept under another name."""
     names = chunk.column_names
     for place, name in enumerate(names):
         if name in columns:
@@ -59,9 +80,10 @@ def with_columns(chunk: pa.Table, columns: Mapping[str, np.ndarray], announce: b
 
 
 def extended(table: Table, added: pd.DataFrame, keep: np.ndarray | None = None) -> Iterator[pa.Table]:
-    """The table's chunks with these columns added, and only the rows that `keep` marks."""
+    """Yield the table's rows with these columns added, and only those that `keep` marks."""
     columns = {str(name): values.to_numpy() for name, values in added.items()}
-    for number, chunk in enumerate(table.batches(CHUNK_ROWS)):
-        rows = slice(number * CHUNK_ROWS, (number + 1) * CHUNK_ROWS)
-        chunk = with_columns(chunk, {name: values[rows] for name, values in columns.items()}, announce=not number)
+    rows = slice(0, 0)
+    for chunk in table.batches(CHUNK_ROWS):
+        rows = slice(rows.stop, rows.stop + len(chunk))
+        chunk = with_columns(chunk, {name: values[rows] for name, values in columns.items()}, announce=rows.start == 0)
         yield chunk if keep is None else chunk.filter(pa.array(keep[rows]))
