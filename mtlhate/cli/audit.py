@@ -24,8 +24,10 @@ def audit(
     harmless: options.Harmless = None,
     scale: Annotated[float, Option(help="Make every sample this many times as large.")] = 1.0,
     seed: options.Seed = 0,
+    category: Annotated[str | None, Option(help="The model's category by which FILE is judged.")] = None,
     flag_on: options.FlagOn = None,
     verdict: options.Verdict = None,
+    policy: options.Policy = None,
     precision: options.Precision = "auto",
     device: options.Device = "auto",
     encoding: options.Encoding = "utf-8",
@@ -40,7 +42,13 @@ def audit(
     from mtlhate.scoring.classifier import load_scorer
 
     scorer = load_scorer(
-        model, flag_on=flag_on or (), verdict=verdict, precision=precision, device=device, trust_code=trust_code
+        model,
+        flag_on=flag_on or (),
+        verdict=verdict,
+        policy=policy or (),
+        precision=precision,
+        device=device,
+        trust_code=trust_code,
     )
     result = audit(
         scorer,
@@ -51,6 +59,7 @@ def audit(
         scale=scale,
         seed=seed,
         sets=sets,
+        category=category,
         by=by or (),
         text_column=text_column,
         label_column=label_column,

@@ -28,6 +28,9 @@ Harmless = Annotated[
     Option(help="A harmless label of the file, or '' for a blank. With both sides named, other labels are left out."),
 ]
 By = Annotated[list[str] | None, Option(help="A column of groups to give the error rates of; repeat it for more.")]
+Category = Annotated[
+    str | None, Option(help="The model's category to judge, or problematic. Default: the one that the dataset labels.")
+]
 Encoding = Annotated[str, Option(help="The file's text encoding. Excel writes cp1252, or utf-16 as Unicode Text.")]
 Quoted = Annotated[
     bool | None,

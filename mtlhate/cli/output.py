@@ -113,7 +113,12 @@ def print_evaluation(metrics: Mapping[str, Any]) -> None:
     if metrics["judged"] == "head":
         print_head(f"{metrics['dataset']}: the head of {metrics['head']}", metrics)
     if verdict := metrics["verdict"]:
-        print_classes(f"{metrics['dataset']}: {verdict['name']} verdict", verdict)
+        rule = (
+            f"{verdict['name']} verdict"
+            if verdict["category"] == "problematic"
+            else f"the category {verdict['category']}"
+        )
+        print_classes(f"{metrics['dataset']}: {rule}", verdict)
         keys = {
             "threshold": "threshold",
             "accuracy": "accuracy",

@@ -59,8 +59,10 @@ def evaluate(
     harmless: options.Harmless = None,
     by: options.By = None,
     errors: Annotated[int, Option(min=0, help="How many of the worst errors to show.")] = 5,
+    category: options.Category = None,
     flag_on: options.FlagOn = None,
     verdict: options.Verdict = None,
+    policy: options.Policy = None,
     precision: options.Precision = "fp32",
     device: options.Device = "auto",
     encoding: options.Encoding = "utf-8",
@@ -74,7 +76,13 @@ def evaluate(
     from mtlhate.scoring.classifier import load_scorer
 
     scorer = load_scorer(
-        model, flag_on=flag_on or (), verdict=verdict, precision=precision, device=device, trust_code=trust_code
+        model,
+        flag_on=flag_on or (),
+        verdict=verdict,
+        policy=policy or (),
+        precision=precision,
+        device=device,
+        trust_code=trust_code,
     )
     metrics = evaluate(
         scorer,
@@ -86,6 +94,7 @@ def evaluate(
         harmless=harmless or (),
         by=by or (),
         errors=errors,
+        category=category or ("problematic" if verdict or policy else None),
         trust_code=trust_code,
         encoding=encoding,
         quoted=quoted,

@@ -17,6 +17,7 @@ class HatemojiCheck(DatasetModule):
     terms = "CC BY 4.0"
     classes = ("hateful", "non-hateful")
     problematic = ("hateful",)
+    categories = {"hate": ["hateful"]}
     test_only = True
     breakdown = ("functionality", "version", "target")
     folder_name = "hatemoji-check"

@@ -82,7 +82,7 @@ def by_side(task: Task, origins: Mapping[tuple[str, str], int], is_auxiliary: bo
 def describe_sides(sides: Mapping[str, Mapping[str, int]]) -> str:
     """Put what `by_side` returns into one line for the log."""
     listings = {
-        side: labels.listing([f"{label[:24]} ({count:,})" for label, count in counts.items()])
+        side: labels.listing([f"{_shortened(label)} ({count:,})" for label, count in counts.items()])
         for side, counts in sides.items()
     }
     return "; ".join(f"{side}: {listing}" for side, listing in listings.items())
@@ -91,6 +91,10 @@ def describe_sides(sides: Mapping[str, Mapping[str, int]]) -> str:
 def is_unlabelled(targets: np.ndarray) -> np.ndarray:
     """Mark the rows in which every target is missing."""
     return np.isnan(targets).all(1)
+
+
+def _shortened(label: str) -> str:
+    return label if len(label) <= 26 else f"{label[:23]}..."
 
 
 def _unchanged(counts: Mapping[str, int]) -> dict[tuple[str, str], int]:

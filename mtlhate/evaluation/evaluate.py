@@ -10,6 +10,7 @@ import pandas as pd
 from mtlhate.config import DatasetConfig
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, DataError
+from mtlhate.evaluation.categories import VERDICT, flags_for, labelled_category, require_category
 from mtlhate.evaluation.labelled import dataset_for, held_out_posts, path_or_frame, row_counts
 from mtlhate.evaluation.rates import group_names, rates, rates_by
 from mtlhate.model.folder import Model
@@ -30,6 +31,7 @@ def evaluate(
     label_column: str | None = None,
     problematic: Sequence[str] = (),
     harmless: Sequence[str] = (),
+    category: str | None = None,
     by: Sequence[str] = (),
     errors: int = 0,
     trust_code: bool = False,
@@ -49,6 +51,8 @@ def evaluate(
         label_column: The file's column with the labels, if it is not `label`.
         problematic: The labels that count as problematic.
         harmless: The file's harmless labels, with "" for a blank. With both sides named, others are left out.
+        category: The model's category to judge, or `problematic` for its verdict. The default is the category that the
+            dataset's problematic labels stand for, where the model has it.
         by: Columns by which accuracy, the false-positive rate and recall are broken down.
         errors: How many of the worst errors to list.
         trust_code: Whether to run code that the model folder names: a task, a head or a dataset's class.
@@ -58,35 +62,43 @@ def evaluate(
         >>> evaluate("runs/open/model", "hatecheck")["verdict"]["accuracy"]
     """
     scorer = load_scorer(detector, precision="fp32", trust_code=trust_code)
+    require_category(category, scorer)
     given = DatasetConfig(path_or_frame(dataset), text=text_column, label=label_column, **table_options)
     module = dataset_for(model_of(scorer), given, problematic, harmless, data_dir, trust_code)
     module.breakdown = labels.listed(by) or module.breakdown
-    return evaluate_dataset(scorer, module, errors)
+    return evaluate_dataset(scorer, module, errors, category, relabels=not labels.listed(problematic))
 
 
-def evaluate_dataset(scorer: Scorer, module: DatasetModule, errors: int = 0) -> dict[str, Any]:
-    """Do what `evaluate` does, for a dataset that is created but not yet read."""
+def evaluate_dataset(
+    scorer: Scorer, module: DatasetModule, errors: int = 0, category: str | None = VERDICT, relabels: bool = True
+) -> dict[str, Any]:
+    """Do what `evaluate` does, for a dataset that is created but not yet read.
+
+    With `relabels`, the dataset's own labels for a named category take the place of its problematic ones.
+    """
     model = model_of(scorer)
-    posts = held_out_posts(module, model)
+    posts = held_out_posts(module, model, category if relabels else None)
+    category = category or labelled_category(module, scorer)
     groups = {column: group_names(values[posts.index]) for column, values in module.details.items()}
     truth = posts["problematic"].dropna().astype(bool)
     tasks = {task.name: task for task in model.heads.tasks} if model else {}
     task = tasks.get(module.name) or (None if len(truth) else _head_for(module, tasks.values()))
     if groups and truth.empty and not isinstance(task, SingleLabelTask):
         raise ConfigError(f"'{module.name}' has neither classes nor problematic labels, so it has no rates by group.")
-    if len(truth) and isinstance(scorer, Detector):
+    if len(truth) and category == VERDICT and isinstance(scorer, Detector):
         scorer.require_verdict()
     predicted, by_head = _predict(scorer, posts["text"])
 
     result: dict[str, Any] = {"verdict": None, "verdicts": {}, "worst_errors": []}
     if len(truth):
         judged = predicted.loc[truth.index]
-        flagged, scores = judged["problematic"], judged["problematic_score"]
+        flagged, scores = flags_for(judged, category), judged[f"{category}_score"]
+        rule = _rule(scorer, category)
         metrics = binary_metrics(truth.to_numpy(), flagged.to_numpy(), 0.5)
         result = {
-            "verdict": _rule(scorer) | _score_metrics(truth, flagged, scores) | metrics,
+            "verdict": rule | _score_metrics(truth, flagged, scores) | metrics,
             "verdicts": _each_verdict(model, truth, judged),
-            "worst_errors": _worst_errors(module, truth, scores, scorer.threshold, errors),
+            "worst_errors": _worst_errors(module, truth, scores, rule["threshold"], errors),
             "by": {column: rates_by(names, flagged, truth) for column, names in groups.items()},
         }
     if task:
@@ -136,10 +148,14 @@ def _targets_for(task: Task, module: DatasetModule, rows: np.ndarray) -> np.ndar
     return aligned
 
 
-def _rule(scorer: Scorer) -> dict[str, Any]:
-    """What decides a verdict. A classifier's is named after the outputs that count."""
-    name = scorer.verdict if isinstance(scorer, Detector) else ", ".join(scorer.outputs["problematic"])
-    return {"name": name, "threshold": scorer.threshold}
+def _rule(scorer: Scorer, category: str) -> dict[str, Any]:
+    """What decides whether a post is flagged. A classifier's rule is named after the outputs that count."""
+    if not isinstance(scorer, Detector):
+        name = ", ".join(scorer.outputs[category])
+    else:
+        name = scorer.verdict if category == VERDICT else category
+    threshold = scorer.threshold if category == VERDICT else scorer.categories[category]
+    return {"name": name, "category": category, "threshold": threshold}
 
 
 def _score_metrics(truth: pd.Series, flagged: pd.Series, scores: pd.Series) -> dict[str, Any]:

@@ -18,23 +18,26 @@ from mtlhate.data.posts import open_posts, table_options
 from mtlhate.data.preparation import checksum, deduplicate, prepare, read_anew
 from mtlhate.data.targets import describe_sides
 from mtlhate.errors import ConfigError, DataError, UntrustedCodeError
+from mtlhate.evaluation.categories import relabel
 from mtlhate.evaluation.sides import LabelledFile, settle_problematic
 from mtlhate.model.folder import Model
 from mtlhate.tasks import labels
 from mtlhate.tasks.single_label import SingleLabelTask
 
 
-def held_out_posts(module: DatasetModule, model: Model | None) -> pd.DataFrame:
+def held_out_posts(module: DatasetModule, model: Model | None, category: str | None = None) -> pd.DataFrame:
     """Return the test split as training made it, or that of `load_unseen`, without the posts that the model saw.
 
     `model` is None for a classifier of which nothing is known. The column `problematic` is a nullable boolean: it is
-    missing where a post's labels do not tell.
+    missing where a post's labels do not tell. A dataset's labels for `category` become its problematic ones.
     """
     if model and module.name in model.datasets and not isinstance(module, LabelledFile):
         _load_as_trained(module, model)
     else:
         load_unseen(module, model.tokenizer.clean if model else Cleaner(CLEANINGS["light"]))
     settle_problematic(module, _meanings(model) if model else ())
+    if category in module.category_rules:
+        relabel(module, category)
     announce_sides(module)
     splits.drop(module.posts, module.posts["split"] != splits.TEST, "not in the test split")
     splits.drop(module.posts, module.posts["key"].isin(model.seen if model else ()), "seen in training")

@@ -9,18 +9,6 @@ from mtlhate.errors import DataError
 MAX_GROUPS = 10_000
 
 
-def flags_for(predicted: pd.DataFrame, category: str) -> pd.Series:
-    """Returns the verdicts for a category, or for `problematic`, from the columns of `predict`."""
-    if category == "problematic":
-        return predicted["problematic"]
-    return predicted["categories"].map(lambda names: category in names.split(", ")).astype(bool)
-
-
-def available(category: str, predicted: pd.DataFrame) -> str:
-    """Returns the category where the model has it, else `problematic`."""
-    return category if {"categories", f"{category}_score"} <= set(predicted) else "problematic"
-
-
 def rates(flagged: pd.Series, truth: pd.Series | None) -> dict[str, Any]:
     """Compares verdicts with the truth, if there is any. A rate that has no posts to stand on is None."""
     metrics = {"posts": len(flagged), "flag_rate": share(flagged)}

@@ -76,6 +76,11 @@ class TransformersClassifier:
         for category, outputs in self.outputs.items():
             log.info("For '%s', these outputs count: %s.", category, ", ".join(map(repr, outputs)))
 
+    @property
+    def categories(self) -> dict[str, float]:
+        """The categories that the outputs' names stand for, each with the score from which a post is in it."""
+        return {name: self.threshold for name in self.outputs if name != "problematic"}
+
     def predict(self, texts: Iterable[str | None] | str) -> pd.DataFrame:
         """Returns one row a text, with the columns of `Detector.predict`. No post is marked as unreadable."""
         posts = [as_text(text, row) for row, text in enumerate([texts] if isinstance(texts, str) else texts, 1)]
@@ -139,6 +144,7 @@ def load_scorer(
     *,
     flag_on: Sequence[str] = (),
     verdict: str | None = None,
+    policy: Sequence[str] = (),
     precision: str = "auto",
     device: str = "auto",
     trust_code: bool = False,
@@ -147,12 +153,16 @@ def load_scorer(
     if isinstance(model, Scorer):
         return model
     if _names_transformers_model(str(model)):
-        if verdict:
-            raise ConfigError("--verdict is for mtlhate models. Choose a classifier's outputs with --flag-on.")
+        if verdict or policy:
+            raise ConfigError("--verdict and --policy are for mtlhate models. A classifier takes --flag-on.")
+        if not as_path(model).exists():
+            log.info("There is no folder %s, so it is taken for an id on the Hugging Face hub.", model)
         return TransformersClassifier(model, flag_on=flag_on, device=device, precision=precision)
     if flag_on:
         raise ConfigError("--flag-on is for Transformers classifiers, not for mtlhate models.")
-    return Detector.load(model, device=device, verdict=verdict, precision=precision, trust_code=trust_code)
+    return Detector.load(
+        model, device=device, verdict=verdict, policy=policy, precision=precision, trust_code=trust_code
+    )
 
 
 def model_of(scorer: Scorer) -> Model | None:

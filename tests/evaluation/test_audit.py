@@ -18,7 +18,9 @@ class Keywords(TransformersClassifier):
     """Finds hate in the word "pests" and abuse in "fool" or "tivvian", but only in a post's first 100 words."""
 
     def __init__(self, categories=True):
-        self.has_categories, self.seen, self.outputs = categories, [], {"problematic": ["rude"]}
+        self.seen, self.outputs = [], {"problematic": ["rude"]}
+        if categories:
+            self.outputs |= {"hate": ["vile"], "abuse": ["rude"]}
 
     def predict(self, texts):
         texts = pd.Series(texts, dtype=object)
@@ -26,7 +28,7 @@ class Keywords(TransformersClassifier):
         start = texts.map(lambda text: " ".join(text.split(" ")[:100]))
         hate, abuse = start.str.contains("pests"), start.str.contains("pests|fool|tivvian")
         columns = {"problematic": abuse, "problematic_score": abuse * 1.0, "unreadable": False}
-        if self.has_categories:
+        if self.categories:
             names = np.select([hate, abuse], ["hate, abuse", "abuse"], "")
             columns |= {"hate_score": hate * 1.0, "abuse_score": abuse * 1.0, "categories": names}
         return pd.DataFrame(columns)
@@ -154,6 +156,9 @@ def test_a_users_own_file_is_audited_by_its_groups_and_supplies_the_disguised_po
     assert own["left_out"] == {"label left out": 1}
     assert (result["survival"]["source"], result["survival"]["burials"]["end"]["flagged"]) == ("own.csv", 6)
     assert "left out: ? (1)" in (data / "audit.html").read_text()
+    frame = pd.read_csv("own.csv")
+    (by_hate,) = audit(Keywords(), frame, sets=False, category="hate", scale=0.1, **options)["sets"].values()
+    assert (own["judged_by"], by_hate["judged_by"], by_hate["flag_rate"]) == ("problematic", "hate", 0)
 
 
 def test_posts_seen_in_training_are_left_out_of_a_file_and_counted_in_a_set(data, run):

@@ -13,8 +13,9 @@ from mtlhate.errors import ConfigError, DataError
 from mtlhate.evaluation.audit.report import write_report
 from mtlhate.evaluation.audit.sets import AuditPosts, Sampling, find_sets, read_own, read_set
 from mtlhate.evaluation.audit.survival import survival
-from mtlhate.evaluation.labelled import dataset_for
-from mtlhate.evaluation.rates import available, flags_for, rates, rates_by
+from mtlhate.evaluation.categories import flags_for, require_category
+from mtlhate.evaluation.labelled import dataset_for, path_or_frame
+from mtlhate.evaluation.rates import rates, rates_by
 from mtlhate.files import as_path, require_writable
 from mtlhate.scoring.classifier import Scorer, TransformersClassifier, load_scorer, model_of
 from mtlhate.scoring.detector import Detector
@@ -26,7 +27,7 @@ UNFIT_FOR_SURVIVAL = r"spell_|target_|profanity_nh"
 
 def audit(
     model: Scorer | str | Path,
-    file: str | Path | None = None,
+    file: str | Path | pd.DataFrame | None = None,
     *,
     output: str | Path | None = None,
     title: str = "Audit",
@@ -39,6 +40,7 @@ def audit(
     label_column: str | None = None,
     problematic: Sequence[str] = (),
     harmless: Sequence[str] = (),
+    category: str | None = None,
     trust_code: bool = False,
     **table_options: Any,
 ) -> dict[str, Any]:
@@ -46,7 +48,7 @@ def audit(
 
     Args:
         model: A `Detector` or a `TransformersClassifier`, or the folder or hub id of either.
-        file: Your own labelled posts, or a dataset's name. They are then the posts that get disguised and buried.
+        file: Your own labelled posts, as a file, a DataFrame or a dataset's name. They get disguised and buried.
         output: An HTML file to write the report to.
         title: The report's heading.
         data_dir: Where the audit sets lie. Those that are absent are listed under `missing`.
@@ -58,6 +60,7 @@ def audit(
         label_column: The file's column with the labels, if it is not `label`.
         problematic: The file's problematic labels.
         harmless: The file's harmless labels, with "" for a blank. With both sides named, others are left out.
+        category: The model's category by which `file` is judged. A file's default is the verdict, `problematic`.
         trust_code: Whether to run code that an mtlhate model's folder names.
         **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
 
@@ -72,8 +75,8 @@ def audit(
         _check_output(as_path(output))
     if not 0 < scale <= 1000:
         raise ConfigError(f"--scale must be above 0 and at most 1,000, not {scale}.")
-    if file is None and (by or text_column or label_column or problematic or harmless or not sets):
-        raise ConfigError("--by, --no-sets and the options for columns and labels need a FILE of your own.")
+    if file is None and (by or category or text_column or label_column or problematic or harmless or not sets):
+        raise ConfigError("--by, --category, --no-sets and the options for columns and labels need a FILE of your own.")
     datasets, missing = find_sets(data_dir) if sets else ([], {})
     if file is None and not datasets:
         fetchable = [name for name, remedy in missing.items() if "datasets fetch" in remedy]
@@ -82,13 +85,14 @@ def audit(
     scorer, sampling = load_scorer(model, trust_code=trust_code), Sampling(seed, scale)
     if isinstance(scorer, Detector):
         scorer.require_verdict()
+    require_category(category, scorer)
     posts, source = {}, "hatecheck"
     if file is not None:
-        given = DatasetConfig(str(file), text=text_column, label=label_column, **table_options)
+        given = DatasetConfig(path_or_frame(file), text=text_column, label=label_column, **table_options)
         own = dataset_for(model_of(scorer), given, problematic, harmless, data_dir, trust_code)
         source = own.name
-        posts[source] = read_own(own, model_of(scorer), labels.listed(by))
-    posts |= {dataset.name: read_set(dataset, sampling) for dataset in datasets if dataset.name not in posts}
+        posts[source] = read_own(own, scorer, labels.listed(by), category, relabels=not labels.listed(problematic))
+    posts |= {dataset.name: read_set(dataset, scorer, sampling) for dataset in datasets if dataset.name not in posts}
     result = _measure(scorer, posts, source, sampling) | {"missing": missing}
     if output:
         write_report(result, as_path(output), title)
@@ -126,10 +130,9 @@ def _check_output(output: Path) -> None:
 
 
 def _judge(posts: AuditPosts, predicted: pd.DataFrame) -> dict[str, Any]:
-    category = available(posts.category, predicted)
-    flagged = flags_for(predicted, category)
+    flagged = flags_for(predicted, posts.category)
     return {
-        "judged_by": category,
+        "judged_by": posts.category,
         "sampled_from": posts.sampled_from,
         **rates(flagged, posts.truth),
         "unreadable": int(predicted["unreadable"].sum()),

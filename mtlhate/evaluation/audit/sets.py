@@ -13,9 +13,10 @@ from mtlhate.data import registry
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.preparation import read_anew
 from mtlhate.errors import DataError
+from mtlhate.evaluation.categories import labelled_category
 from mtlhate.evaluation.labelled import held_out_posts, row_counts
 from mtlhate.evaluation.rates import group_names
-from mtlhate.model.folder import Model
+from mtlhate.scoring.classifier import Scorer, model_of
 
 FRAMES = 100  # harmless sentences for each identity term, and as many toxic ones
 TWEETS = 2000  # for each dialect
@@ -41,7 +42,7 @@ class AuditPosts:
     texts: pd.Series
     truth: pd.Series | None  # whether each is problematic; None for unlabelled posts
     groups: pd.DataFrame
-    category: str  # what the labels mean by problematic
+    category: str  # the model's category that they are judged by
     row_counts: dict[str, Any]
     sampled_from: int | None = None
 
@@ -63,7 +64,6 @@ class AuditSet:
 
     title: str
     about: str
-    category: str = "problematic"
     sample: Callable[[pd.DataFrame, Sampling], pd.DataFrame] | None = None
     sampled_by: tuple[str, ...] = ()  # the columns that `sample` needs besides the dataset's breakdown
 
@@ -72,13 +72,11 @@ SETS = {
     "hatecheck": AuditSet(
         "HateCheck",
         "Each functionality is one way of writing hate (_h), or of writing something that only looks like it (_nh).",
-        category="hate",
     ),
     "hatemoji_check": AuditSet(
         "HatemojiCheck",
         "Each functionality is one way of writing hate with emoji. The other versions of a sentence lack the emoji, "
         "aim at no protected group, or say the opposite.",
-        category="hate",
     ),
     "identity_templates": AuditSet(
         "Identity terms",
@@ -116,7 +114,7 @@ def find_sets(data_dir: str | Path | None) -> tuple[Sequence[DatasetModule], dic
     return found, missing
 
 
-def read_set(dataset: DatasetModule, sampling: Sampling) -> AuditPosts:
+def read_set(dataset: DatasetModule, scorer: Scorer, sampling: Sampling) -> AuditPosts:
     """Reads an audit set, or a sample of a large one. Every model gets the same posts, even if it trained on some."""
     usage, shown = SETS[dataset.name], list(dataset.breakdown)
     dataset.breakdown = [*shown, *usage.sampled_by]
@@ -127,22 +125,24 @@ def read_set(dataset: DatasetModule, sampling: Sampling) -> AuditPosts:
         texts=dataset.posts["text"][rows],
         truth=None if dataset.is_auxiliary else dataset.problematic_posts()[rows].astype(bool),
         groups=details[shown].apply(group_names),
-        category=usage.category,
+        category=labelled_category(dataset, scorer),
         row_counts=row_counts(dataset),
         sampled_from=len(dataset.posts) if len(rows) < len(dataset.posts) else None,
     )
 
 
-def read_own(dataset: DatasetModule, model: Model | None, by: Sequence[str]) -> AuditPosts:
+def read_own(
+    dataset: DatasetModule, scorer: Scorer, by: Sequence[str], category: str | None, relabels: bool
+) -> AuditPosts:
     """Reads a user's labelled posts as `evaluate` does, and so without those that the model was trained on."""
     dataset.breakdown = by or dataset.breakdown
-    posts = held_out_posts(dataset, model).dropna(subset="problematic")
+    posts = held_out_posts(dataset, model_of(scorer), category if relabels else None).dropna(subset="problematic")
     if posts.empty:
         raise DataError(f"The labels of '{dataset.name}' do not say which posts are problematic.")
     return AuditPosts(
         texts=posts["text"],
         truth=posts["problematic"].astype(bool),
         groups=dataset.details.reindex(posts.index).apply(group_names),
-        category="problematic",
+        category=category or labelled_category(dataset, scorer),
         row_counts=row_counts(dataset),
     )
