@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import torch
+import torch._dynamo  # on import it indexes the functions of torch.cuda, which must then be the real ones
 
 from tests.pretend_gpu.flash import flash_on_cpu
 from tests.pretend_gpu.tensors import CUDA, STAND_IN, Functions, Graph, Operators, capture
