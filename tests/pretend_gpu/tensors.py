@@ -58,7 +58,7 @@ class Graph:
     capturing = None
 
     def __init__(self):
-        self.operations = []
+        self.operations, self.overwritten = [], []
 
     def replay(self):
         with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction(), torch.no_grad():
@@ -70,11 +70,14 @@ class Graph:
 
 @contextmanager
 def capture(graph, *_, **__):
+    """A real capture runs nothing, so whatever this one writes into an existing tensor is undone."""
     Graph.capturing = graph
     try:
         yield
     finally:
         Graph.capturing = None
+        for tensor, values in reversed(graph.overwritten):
+            tensor.copy_(values)
 
 
 def run_operator(operator, args, kwargs):
@@ -94,6 +97,9 @@ def run_operator(operator, args, kwargs):
     if target is not None:
         kwargs = kwargs | {"device": torch.device("cpu")}
     args_on_host, kwargs_on_host = tree_map_only(GpuTensor, lambda tensor: tensor.on_host, (args, kwargs))
+    if Graph.capturing and operator._schema.is_mutable:
+        written = tree_leaves(kwargs_on_host.get("out", args_on_host[0]))
+        Graph.capturing.overwritten += [(tensor, tensor.clone()) for tensor in written]
     result = operator(*args_on_host, **kwargs_on_host)
     if Graph.capturing and not operator.is_view:
         Graph.capturing.operations.append((operator, args_on_host, kwargs_on_host, result))
