@@ -44,7 +44,7 @@ class Bench:
             race(title, "training", ["mtlhate", *extra, *TUNED], self.repeats, **settings)
 
     def compiled(self) -> None:
-        """What a long job would see: the second half of the steps, with the peers compiled."""
+        """Time what a long job would see: the second half of the steps, with the peers compiled."""
         posts = workloads.write_splits(self._posts("mixed"), self.folder / "train.parquet", 3072, 96, 32)
         settings = {"encoder": MINILM, "posts": posts, "batch": 32, "rate": RATES[MINILM], "window": 128, "warm": True}
         race("Training MiniLM once warm, peers compiled", "training", ["mtlhate", *TUNED], self.repeats, **settings)
@@ -81,7 +81,7 @@ class Bench:
         time_commands(Inputs(self.data_dir, self.folder), (MINILM, self._minilm()), (encoder, tiny), self.only)
 
     def bulk(self) -> None:
-        """As many posts as the paper's study has, with a real encoder."""
+        """Score and analyse as many posts as the paper's study has, with a real encoder."""
         model = self._minilm()
         given = Inputs(self.data_dir, self.folder).of(300_000, MINILM, model)
         with TemporaryDirectory() as folder:
@@ -92,7 +92,7 @@ class Bench:
                 given["posts"] = f"{folder}/scored.csv"
 
     def scale(self) -> None:
-        """A million distinct posts, before and after their tokens are cached."""
+        """Time the start of training on a million distinct posts, before and after their tokens are cached."""
         posts = self._posts("mixed").sample(1_000_000, replace=True, random_state=0, ignore_index=True)
         posts["text"] += " " + posts.index.astype(str)
         posts.to_csv(file := self.folder / "million.csv", index=False)
@@ -110,7 +110,7 @@ class Bench:
                 race(title, "zeroshot", ["mtlhate", "generate, length-sorted"], self.repeats, **settings)
 
     def solid(self) -> None:
-        """A million distinct rows in SOLID's form, made from its sample."""
+        """Time the start of training on distinct rows in SOLID's form, made from its sample."""
         source, home = self.data_dir / "offenseval2020" / "en", self.folder / "data" / "offenseval2020" / "en"
         shutil.copytree(
             source, home, dirs_exist_ok=True, ignore=shutil.ignore_patterns("task_*"), copy_function=shutil.copyfile
@@ -128,7 +128,7 @@ class Bench:
         return workloads.select(workloads.real_posts(self.data_dir), kind)
 
     def _unseen(self, kind: str, count: int) -> Path:
-        """From the end of the posts; the models are trained on their start."""
+        """Write the last posts to a file. The models are trained on the first."""
         self._posts(kind)[-count:].to_csv(path := self.folder / f"{kind}.csv", index=False)
         return path
 
@@ -139,7 +139,7 @@ class Bench:
         return self._trained(TITLES[MINILM], MINILM, self._posts("mixed"), 2048)
 
     def _model(self, encoder: str) -> Path:
-        """Briefly trained, with its ONNX export and ONNX Runtime's own int8 form of that."""
+        """Return a briefly trained model, with its ONNX export and ONNX Runtime's own int8 form of that beside it."""
         from onnxruntime.quantization import quantize_dynamic
 
         from mtlhate.scoring.export import export

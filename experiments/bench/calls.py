@@ -73,7 +73,7 @@ def command_line(name: str, given: dict[str, str], folder: str) -> dict[str, Any
 
 
 def python_call(name: str, given: dict[str, str], warm_up: dict[str, str], folder: str) -> dict[str, Any]:
-    """After a first call on little input has imported and compiled what it needs."""
+    """Time the Python call, after a first one on little input has imported and compiled what it needs."""
     for turn, files in enumerate((warm_up, given)):
         started = time.perf_counter()
         CALLS[name][1](SimpleNamespace(**files), Path(folder, str(turn)))

@@ -32,7 +32,7 @@ class Inputs:
 
     @cached_property
     def source(self) -> pd.DataFrame:
-        """Corpora that no speed was tuned on, as they are written."""
+        """The posts come uncleaned, from corpora that no speed was tuned on."""
         return workloads.raw_posts(self.data_dir, ("dynahate", "olid_a"))
 
     def of(self, rows: int, encoder: str | Path, model: Path) -> dict[str, str]:
@@ -69,7 +69,7 @@ class Inputs:
 
 
 def time_commands(inputs: Inputs, real: tuple[str, Path], tiny: tuple[Path, Path], names: Sequence[str]) -> None:
-    """`real` and `tiny` are an encoder and a model trained from it."""
+    """Print each command's times. `real` and `tiny` are each an encoder and a model trained from it."""
     print(f"\n**Seconds: the command's whole process / the Python call**\n\n{HEADER}", flush=True)
     for name in names or CALLS:
         sizes = [USUAL[name], 10 * USUAL[name]] if name in USUAL else []
@@ -80,7 +80,7 @@ def time_commands(inputs: Inputs, real: tuple[str, Path], tiny: tuple[Path, Path
 
 
 def measure(name: str, given: dict[str, str], warm_up: dict[str, str] | None) -> tuple[str, str]:
-    """The seconds of each interface, and the command's peak memory. Without `warm_up`, only the command runs."""
+    """Return each interface's seconds and the command's peak memory. Without `warm_up`, only the command runs."""
     with TemporaryDirectory() as folder:
         command = run_once("calls", "command line", {"name": name, "given": given}, folder)
     seconds = f"{command['seconds']:.1f}"

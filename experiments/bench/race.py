@@ -31,7 +31,7 @@ def run_once(kind: str, name: str, arguments: dict[str, Any], folder: str) -> di
 
 
 def race(title: str, kind: str, names: Sequence[str], repeats: int, reference: Any = None, **arguments: Any) -> None:
-    """`reference` holds the fp32 verdicts that scorers are compared with."""
+    """Print a table of the contenders. `reference` holds the fp32 verdicts that scorers are compared with."""
     import pandas as pd
 
     results: dict[str, list[dict[str, Any]]] = {name: [] for name in names}

@@ -1,4 +1,4 @@
-"""Contenders in scoring. All run one trained model from a CSV file to a CSV file; loading it is not in the rate."""
+"""Contenders in scoring. Most run one model from a CSV file to a CSV file; loading it is not in the rate."""
 
 import json
 import time
@@ -73,7 +73,7 @@ def ready_tokens(encoder: str, count: int, folder: str, packed: bool) -> dict[st
 
 
 def pipeline(model: Path) -> Score:
-    """At its default of one post at a time, which on a CPU beats its unsorted batches."""
+    """Load Transformers' pipeline. Its default of one post at a time beats its unsorted batches on a CPU."""
     import torch
     import transformers
 
@@ -120,7 +120,7 @@ def onnx_runtime(model: Path, file: str) -> Score:
 
 
 def one_by_one(model: str, posts: str, folder: str, precision: str | None) -> dict[str, Any]:
-    """The median call on a single post: a loaded `Detector`, or without a precision the bare Transformers model."""
+    """Time the median call on one post, of a `Detector`, or without a precision of the bare Transformers model."""
     import torch
     import transformers
 

@@ -18,7 +18,7 @@ ON_GPU = torch.cuda.is_available()
 
 
 class Clock:
-    """Posts a second over the steps. With `warm`, and on a GPU, over the second half: compiling is done by then."""
+    """Measures posts a second. With `warm`, and on a GPU, it skips the first half of the steps, which compile."""
 
     def __init__(self, batch: int, warm: bool) -> None:
         self.batch, self.warm, self.step = batch, warm or ON_GPU, 0
@@ -39,7 +39,7 @@ class Clock:
 def ours(
     encoder: str, posts: str, batch: int, rate: float, window: int, folder: str, heads: int = 1, warm: bool = False
 ) -> dict[str, Any]:
-    """With several heads, the same posts are dealt out to that many datasets."""
+    """Train with mtlhate. With several heads, the same posts are dealt out to that many datasets."""
     import mtlhate
     from mtlhate.training.module import MultiTaskModule
 
@@ -79,7 +79,7 @@ def trainer(
     lean: bool = False,
     warm: bool = False,
 ) -> dict[str, Any]:
-    """`lean` also hands it our recipe's savings: no dropout, and frozen word embeddings. `warm` compiles it."""
+    """Train with Transformers' Trainer. `lean` drops dropout and freezes word embeddings, and `warm` compiles it."""
     import datasets
     import transformers
 

@@ -24,7 +24,7 @@ TINY = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "int
 
 @cache
 def real_posts(data_dir: Path) -> pd.DataFrame:
-    """The distinct posts of the corpora on disk, shuffled. They are cleaned, so that peers see the same tokens."""
+    """Return the distinct posts of the corpora on disk, shuffled, and cleaned so that peers see the same tokens."""
     clean, tables = Cleaner(CLEANINGS["light"] + NAME_EMOJI), []
     for dataset in _on_disk(data_dir, CORPORA):
         deduplicate(dataset, identities(dataset.posts["text"], clean))
@@ -42,7 +42,7 @@ def raw_posts(data_dir: Path, names: tuple[str, ...]) -> pd.DataFrame:
 
 
 def _on_disk(data_dir: Path, names: tuple[str, ...]) -> list[DatasetModule]:
-    """Where none is, the error says how to get the first."""
+    """Read those of the corpora that are on disk. Where none is, the error says how to get the first."""
     present = [name for name in names if not registry.create(name, DatasetConfig(), data_dir).missing_files()]
     datasets = registry.create_all(dict.fromkeys(present or names, DatasetConfig()), data_dir)
     read_all(datasets)
@@ -61,7 +61,7 @@ def random_lengths(rng: np.random.Generator, count: int) -> np.ndarray:
 
 
 def random_posts(count: int) -> pd.DataFrame:
-    """Words of one token each, in posts as long as the real corpora's."""
+    """Return posts as long as the real corpora's, made of random words of one token each."""
     rng = np.random.default_rng(0)
     lengths = random_lengths(rng, count) - 2  # without the two special tokens
     words = np.array([f"w{number}" for number in range(30_000)], object)[rng.integers(30_000, size=lengths.sum())]
@@ -70,7 +70,7 @@ def random_posts(count: int) -> pd.DataFrame:
 
 
 def random_encoder(folder: Path, sizes: dict[str, int], tokenizer: str | None = None) -> Path:
-    """BERT with random weights, and the words of `random_posts` unless a tokenizer is named."""
+    """Save a BERT with random weights. It knows the words of `random_posts`, unless a tokenizer is named."""
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *(f"w{number}" for number in range(30_000))]
     if tokenizer:
         transformers.AutoTokenizer.from_pretrained(tokenizer).save_pretrained(folder)
@@ -91,6 +91,7 @@ def briefly_trained(run: Path, encoder: str | Path, posts: pd.DataFrame, count: 
     if not (run / "metrics.json").exists():
         rows = write_splits(posts, run.with_suffix(".parquet"), count, min(count, 1100), 32)
         config = {
+            "recipe": "plain",  # the peers do not undo disguises either
             "output": str(run),
             "model": {"encoder": str(encoder)},
             "datasets": {"posts": {"path": str(rows), "problematic": ["1"], "split": "split"}},

@@ -20,7 +20,7 @@ def ours(model: str, posts: str, precision: str, folder: str) -> dict[str, Any]:
 
 
 def generate(model: str, posts: str, precision: str, folder: str) -> dict[str, Any]:
-    """Greedy, 16 posts a batch, sorted by length, three new tokens, and with our allocator setting."""
+    """Generate three tokens greedily, in length-sorted batches of 16 posts and with our allocator setting."""
     import torch
     import transformers
 

@@ -36,7 +36,7 @@ def measure_precisions(model: Model, windows: Sequence[np.ndarray]) -> dict[str,
 
 
 def _compare(model: Model, verdict: str, rough: Logits, finer: Logits, exact: Logits) -> dict[str, Any]:
-    """As `Detector` does it: windows within the margin of the threshold take the finer precision's score."""
+    """Measure a precision as `Detector` uses it: windows near the threshold take the finer precision's score."""
     smooth = verdict if verdict in BINARY_HEADS else "mean"  # a vote moves in jumps
     errors = (model.heads.log_odds(rough, smooth) - model.heads.log_odds(exact, smooth)).abs()
     margin = float(errors.quantile(MARGIN_QUANTILE))
