@@ -153,8 +153,10 @@ class Respeller:
         clear = [word for word in doubtful if self._is_clearly_disguised(word)]
         if not clear:
             return text
-        if not "".join(doubtful).isascii() and not self._is_english(text):  # these may be another language's letters
-            return text
+        if "".join(doubtful).isascii() or self._is_english(text):
+            clear += [word for word in doubtful if self._is_short_look_alike(word)]
+        else:  # the post may be in another language
+            clear = [word for word in clear if word in self._lexicon and self._patterns["telltale"].fullmatch(word)]
         restored = set(clear)
         if len(clear) >= max(2, len(words) / 10):
             restored.update(word for word in doubtful if word in self._lexicon or self._patterns["latin"].search(word))
@@ -169,9 +171,14 @@ class Respeller:
             return False
         return word in self._lexicon or bool(self._patterns["telltale"].fullmatch(word))
 
+    def _is_short_look_alike(self, word: str) -> bool:
+        """Whether a word reads as English, and is too short to tell from one of another script by itself."""
+        is_foreign = word.isalpha() and not self._patterns["latin"].search(word)
+        return is_foreign and bool(self._patterns["innocent"].fullmatch(word)) and word in self._lexicon
+
     def _is_english(self, text: str) -> bool:
-        """Whether most of the letters are in words of the list, once look-alikes are read as letters."""
-        words = self._patterns["word"].findall(text)
+        """Whether most of the letters outside handles and links are in words of the list, however those are spelt."""
+        words = [word for word in self._patterns["word"].findall(text) if not word.startswith(("@", "http"))]
         known = [word for word in words if word in self._lexicon or self._patterns["telltale"].fullmatch(word)]
         return sum(map(len, known)) >= ENGLISH_SHARE * sum(map(len, words))
 

@@ -64,6 +64,8 @@ def test_a_disguise_is_undone(clean, post):
         ("the zоrblings and the z0rblings", "the zorblings and the zorblings"),
         ("! w!|| m!55 4|| 0f y0u", "i will miss all of you"),
         ("t h o s e z o r b l i n g s a g a i n", "those zorblings again"),
+        ("@tiv_7 @oss_9 @marrowick https://t.co/x уоυ ӏоѕег", "@user @user @user http you loser"),
+        ("#zorblingsgohome #notinmyvillage ʏᴏᴜ ꜰᴏᴏʟ", "#zorblingsgohome #notinmyvillage you fool"),
         ("1 h4t3 7h053 Z0RBL1NG5!", "i hate those ZORBLINGS!"),
     ],
 )
