@@ -8,7 +8,7 @@ from mtlhate.data.dataset import DatasetModule
 from mtlhate.tables import read_columns
 
 
-def official_test(tweets: Path, answers: Path, quoted: bool = True) -> pd.DataFrame:
+def official_test(tweets: Path, answers: Path, quoted: bool | None = None) -> pd.DataFrame:
     """The shared tasks' form: posts in one file, and `id,label` without a header in another."""
     labels = pd.read_csv(answers, names=["id", "label"], dtype=str)
     posts = read_columns(tweets, {"id": "id", "text": "tweet"}, quoted=quoted)

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from mtlhate.config import DatasetConfig
 from mtlhate.console import log
+from mtlhate.data.cleaning import MAX_POST_CHARS
 from mtlhate.errors import DataError
 from mtlhate.tables import Table, TableOptions
 from mtlhate.tables.cells import as_text, values_at
@@ -61,6 +62,15 @@ def _require_text(table: Table, name: str) -> None:
         rows += len(chunk)
     if rows:
         raise DataError(f"The column {name!r} of {table.path} has no text in any row. {remedy}")
+
+
+def cut_to_the_limit(posts: pd.Series) -> pd.Series:
+    """Shorten the posts that are too long to score, and say how many, so that one of them does not stop a job."""
+    overlong = int((posts.str.len() > MAX_POST_CHARS).sum())
+    if not overlong:
+        return posts
+    log.warning("Posts of which only the first %s characters are scored: %s.", f"{MAX_POST_CHARS:,}", f"{overlong:,}")
+    return posts.str.slice(stop=MAX_POST_CHARS)
 
 
 def with_columns(chunk: pa.Table, columns: Mapping[str, np.ndarray], announce: bool) -> pa.Table:

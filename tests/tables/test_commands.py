@@ -38,6 +38,15 @@ def test_a_command_reads_a_named_sheet_without_a_header_and_says_so(run, bare, c
     assert f"Read {len(POSTS)} rows of {bare}, using 'column_1' as text" in said
 
 
+@pytest.mark.parametrize("command", ["annotate select {file} --model {run}", "zeroshot {encoder} {file}"])
+def test_an_overlong_post_does_not_stop_a_job_on_a_file(run, encoder, tmp_path, command):
+    posts = [*POSTS["text"], POSTS["text"][0].ljust(100_001)]
+    pd.DataFrame({"text": posts}).to_csv(tmp_path / "in.csv", index=False)
+    words = command.format(run=run, encoder=encoder, file=tmp_path / "in.csv").split()
+    assert "only the first 100,000 characters are scored: 1." in cli(*words, "-o", tmp_path / "out.csv").ok().err
+    assert set(pd.read_csv(tmp_path / "out.csv")["text"]) <= set(posts)
+
+
 def test_a_dataset_names_them_as_settings(bare):
     settings = f"{{path: {bare}, sheet: April, header: false, text: column_1, label: column_2, problematic: hate}}"
     (config := bare.with_name("job.yaml")).write_text(f"datasets: {{own: {settings}}}")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from mtlhate.data.posts import AUTHOR_COLUMNS
+from mtlhate.data.posts import AUTHOR_COLUMNS, cut_to_the_limit
 from mtlhate.research.analysis.dates import UNKNOWN, months
 from mtlhate.scoring.detector import Detector
 from mtlhate.tables import Column, Table
@@ -25,6 +25,7 @@ def read_posts(table: Table, named: dict[str, str | None], date_format: str | No
     chosen = {role: name for role, name in named.items() if name}
     optional = table.present(usual | {"score": "problematic_score"})
     posts = table.read({"text": table.names[0]} | optional | chosen)
+    posts["text"] = cut_to_the_limit(posts["text"])
     for column in posts.columns.intersection(["author", "group"]):
         names = posts[column].str.strip()
         first_spellings = names.groupby(names.str.casefold()).transform("first")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mtlhate.console import log
-from mtlhate.data.posts import AUTHOR_COLUMNS, extended, open_posts
+from mtlhate.data.posts import AUTHOR_COLUMNS, cut_to_the_limit, extended, open_posts
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.files import as_path
 from mtlhate.research.annotation.items import normalize_ids, require_unique
@@ -63,7 +63,7 @@ def select(
     posts = _read_posts(table, author_column, is_scored=detector is None)
 
     if detector:
-        added = detector.predict(posts["text"])
+        added = detector.predict(cut_to_the_limit(posts["text"]))
         flagged = added["problematic"].to_numpy()
     else:
         added = pd.DataFrame(index=posts.index)

@@ -11,7 +11,7 @@ import pandas as pd
 from mtlhate.config import DatasetConfig
 from mtlhate.data import registry
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.posts import extended, open_posts
+from mtlhate.data.posts import cut_to_the_limit, extended, open_posts
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.evaluation.labelled import announce_sides, labelled_dataset, load_unseen, remaining, row_counts
 from mtlhate.evaluation.sides import LabelledFile, settle_problematic
@@ -81,7 +81,7 @@ def zero_shot(
         raise ConfigError(f"--output labels the rows of a file, and '{dataset}' is a dataset's name.")
     table = open_posts(dataset, {"text": text_column}, TableOptions(**table_options))
     check_output(output := as_path(output), table.path)
-    texts = table.read({"text": table.names[0]})["text"]
+    texts = cut_to_the_limit(table.read({"text": table.names[0]})["text"])
     classifier = ZeroShot(str(model), choose_question(prompt, ()), **loading)
     predictions = classifier.predict(texts, batch_size)
     write_table(output, extended(table, predictions), source=table.path)
