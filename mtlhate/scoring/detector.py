@@ -1,6 +1,6 @@
 """One object that loads a trained model and scores posts."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import length_hint
@@ -18,6 +18,7 @@ from mtlhate.errors import ConfigError, DataError, ModelError, suggest
 from mtlhate.model.fast.frozen import FrozenEncoder, precisions
 from mtlhate.model.fast.hardware import pick_device
 from mtlhate.model.folder import Model
+from mtlhate.scoring.chunks import chunks_of
 from mtlhate.scoring.explanation import explain, head_of
 from mtlhate.scoring.hierarchy import head_columns
 from mtlhate.tasks import labels
@@ -26,7 +27,6 @@ from mtlhate.tasks.verdicts import Logits
 from mtlhate.tasks.windows import highest_over_windows
 
 CHUNK = 8192
-CHUNK_CHARS = 8_000_000
 LONG_JOB = 2000  # posts, from which a progress bar shows
 Columns = dict[str, np.ndarray]
 Posts = Iterable[str | None] | str | None
@@ -181,7 +181,7 @@ class Detector:
         done = 0
         with progress(shown=length_hint(texts, LONG_JOB) >= LONG_JOB) as bars:
             bar = bars.add_task("Scoring", total=length_hint(texts) or None)
-            for chunk in _chunks(texts):
+            for chunk in chunks_of(texts, CHUNK):
                 parts.append(self._outputs(self.prepare(chunk, first_row=done), heads))
                 done += len(chunk)
                 bars.advance(bar, len(chunk))
@@ -269,19 +269,6 @@ class Detector:
     @cached_property
     def _encode_finely(self) -> FrozenEncoder:
         return FrozenEncoder(self.model.encoder, self._finer)
-
-
-def _chunks(texts: Iterable[Any]) -> Iterator[list[Any]]:
-    """Yield at least one list of posts. Long posts make short lists, so that memory stays flat."""
-    chunk: list[Any] = []
-    characters = 0
-    for text in texts:
-        if len(chunk) == CHUNK or characters >= CHUNK_CHARS:
-            yield chunk
-            chunk, characters = [], 0
-        chunk.append(text.as_py() if isinstance(text, pa.Scalar) else text)
-        characters += length_hint(chunk[-1])
-    yield chunk
 
 
 def warn_of_unreadable(count: int) -> None:

@@ -7,7 +7,7 @@ import pytest
 
 import mtlhate
 from mtlhate import Detector
-from mtlhate.scoring import detector as detector_module
+from mtlhate.scoring import chunks
 from tests.support import CHAT, cli
 
 POSTS = pd.DataFrame({"text": CHAT["message"] + " Yes.", "label": CHAT["verdict"]})
@@ -75,7 +75,7 @@ def test_predict_takes_arrow_columns_and_missing_values(run):
 def test_predict_tokenises_long_posts_a_few_at_a_time(run, monkeypatch):
     detector, posts = Detector.load(run), [text.ljust(100) for text in POSTS["text"][:25]]
     expected, sizes, prepare = detector.predict(posts), [], detector.prepare
-    monkeypatch.setattr(detector_module, "CHUNK_CHARS", 1000)
+    monkeypatch.setattr(chunks, "CHUNK_CHARS", 1000)
     monkeypatch.setattr(detector, "prepare", lambda texts, first_row: sizes.append(len(texts)) or prepare(texts))
     pd.testing.assert_frame_equal(detector.predict(posts), expected, atol=1e-5)
     assert sizes == [10, 10, 5]
