@@ -41,8 +41,8 @@ def start_races(folder: Path, sizes: dict[str, int], count: int) -> Iterator[Rac
         return Contender(home, "training", name, encoder=encoder, posts=splits, batch=batch, rate=2e-5, window=128)
 
     for batch, target, our_rows, peer_rows in [
-        (512, 24_000, count - 192, count // 3),
-        (32, 5500, count // 5, count // 32),
+        (512, 24_000, count - 192, count // 4),
+        (32, 5500, count // 8, count // 40),
     ]:
         peer = trainer("Trainer, tuned, with our recipe", batch, peer_rows)
         yield Race(f"Training, {batch} a step", target, trainer("mtlhate", batch, our_rows), peer)
@@ -52,7 +52,7 @@ def start_races(folder: Path, sizes: dict[str, int], count: int) -> Iterator[Rac
 
     ready = {"encoder": encoder, "count": count // 3}
     yield Race("Scoring ready tokens", 80_000, scorer("FrozenEncoder", **ready), scorer("padded, compiled", **ready))
-    posts[: count // 3].to_csv(file := folder / "posts.csv", index=False)
+    posts[: count // 5].to_csv(file := folder / "posts.csv", index=False)
     files = {"model": workloads.briefly_trained(folder / "run", encoder, posts, 64), "posts": file}
     yield Race("Scoring, file to file", None, scorer("mtlhate, bf16", **files), scorer("length-sorted bf16", **files))
 
