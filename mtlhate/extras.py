@@ -19,5 +19,6 @@ def lacking(extra: str) -> str | None:
 
 
 def require(extra: str) -> None:
+    """Refuse to go on without an extra's packages, and say how to install them."""
     if remedy := lacking(extra):
         raise ConfigError(f"This needs the extra '{extra}'. {remedy}")

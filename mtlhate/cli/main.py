@@ -45,6 +45,7 @@ def _any_command(
 
 
 def main() -> None:
+    """Run the command line, and turn each error that a user can fix into one line."""
     # Searching the libraries' objects for garbage, on import and on exit, would take a third of a short job.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

@@ -22,10 +22,12 @@ RATES = {
 
 
 def print_json(content: Any) -> None:
+    """Print a result as one JSON object."""
     print(json.dumps(content, indent=2))
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print rows under a title. Every cell stays plain text."""
     columns = (Column(Text(_cell(name)), overflow="fold") for name in header)
     table = Table(
         *columns, title=Text(_cell(title)), title_justify="left", box=box.SIMPLE_HEAD, show_header=any(header)
@@ -39,10 +41,12 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
 
 
 def print_facts(facts: Mapping[str, Any], title: str = "") -> None:
+    """Print a mapping as a table of names and values."""
     print_table(title, ["", ""], [[key.replace("_", " "), value or 0] for key, value in facts.items()])
 
 
 def print_frame(title: str, frame: Any) -> None:
+    """Print a DataFrame with its index."""
     rows = frame.astype(object).itertuples()
     print_table(title, [frame.index.name or "", *map(str, frame.columns)], rows)
 
@@ -66,6 +70,7 @@ def _cell(value: Any) -> str:
 
 
 def print_training(metrics: Mapping[str, Any]) -> None:
+    """Print the test metrics of a finished run."""
     test = metrics["test"]
     verdicts = list(dict.fromkeys(name for own in test.values() for name in own["verdicts"]))
     scores = [
@@ -100,6 +105,7 @@ def print_head(title: str, metrics: Mapping[str, Any]) -> None:
 
 
 def print_classes(title: str, metrics: Mapping[str, Any]) -> None:
+    """Print precision, recall and F1 for each class, and macro-F1 with its interval."""
     rows = [[label, c["posts"], c["precision"], c["recall"], c["f1"]] for label, c in metrics["classes"].items()]
     shown = "none, as the posts have one class"
     if metrics["macro_f1"] is not None:
@@ -110,6 +116,7 @@ def print_classes(title: str, metrics: Mapping[str, Any]) -> None:
 
 
 def print_evaluation(metrics: Mapping[str, Any]) -> None:
+    """Print the result of `evaluate`."""
     if metrics["judged"] == "head":
         print_head(f"{metrics['dataset']}: the head of {metrics['head']}", metrics)
     if verdict := metrics["verdict"]:
@@ -144,6 +151,7 @@ def _print_left_out(metrics: Mapping[str, Any]) -> None:
 
 
 def print_adaptation(metrics: Mapping[str, Any]) -> None:
+    """Print the result of `adapt`."""
     rows = []
     for stage in ("before", "after"):
         flagged = metrics[stage]["classes"]["problematic"]

@@ -12,6 +12,8 @@ MAX_BYTES, MAX_VALUES, MAX_DEPTH = 1_000_000, 20_000, 20
 
 
 class TextLoader(yaml.SafeLoader):
+    """Loads every scalar but null as text, and refuses repeated keys and documents past the limits."""
+
     yaml_implicit_resolvers = {
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
@@ -48,6 +50,7 @@ def _children(node: yaml.Node) -> list[yaml.Node]:
 
 
 def read_yaml(path: Path) -> Any:
+    """Read a YAML file. An empty one is an empty mapping."""
     try:
         with as_path(path).open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -59,6 +62,7 @@ def read_yaml(path: Path) -> Any:
 
 
 def parse_yaml(content: str | bytes, origin: str) -> Any:
+    """Parse YAML text. `origin` names it in errors."""
     try:
         return yaml.load(content, TextLoader)
     except yaml.MarkedYAMLError as error:

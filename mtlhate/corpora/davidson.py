@@ -8,6 +8,8 @@ PUBLISHER = "https://raw.githubusercontent.com/t-davidson/hate-speech-and-offens
 
 
 class Davidson(DatasetModule):
+    """Tweets found by a lexicon of slurs, labelled as hate, merely offensive, or neither."""
+
     language = "English"
     citation = "Davidson, Warmsley, Macy and Weber (2017), ICWSM"
     terms = "MIT"

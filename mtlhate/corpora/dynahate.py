@@ -8,6 +8,8 @@ PUBLISHER = "https://raw.githubusercontent.com/bvidgen/Dynamically-Generated-Hat
 
 
 class DynaHate(DatasetModule):
+    """Posts that annotators wrote over several rounds to fool a detector, many in near-identical pairs."""
+
     language = "English"
     citation = "Vidgen, Thrush, Waseem and Kiela (2021), ACL"
     terms = "CC BY 4.0"

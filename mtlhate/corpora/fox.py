@@ -8,6 +8,8 @@ PUBLISHER = "https://raw.githubusercontent.com/sjtuprog/fox-news-comments"
 
 
 class Fox(DatasetModule):
+    """Readers' comments under Fox News articles."""
+
     language = "English"
     citation = "Gao and Huang (2017), RANLP"
     terms = "MIT"

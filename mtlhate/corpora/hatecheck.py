@@ -8,6 +8,8 @@ PUBLISHER = "https://raw.githubusercontent.com/paul-rottger/hatecheck-data"
 
 
 class HateCheck(DatasetModule):
+    """A test suite of short templated cases, each of which probes one functionality of a detector."""
+
     language = "English"
     citation = "Röttger et al. (2021), ACL"
     terms = "CC BY 4.0"

@@ -5,6 +5,8 @@ from mtlhate.tables import read_columns
 
 
 class HatEval(DatasetModule):
+    """Tweets labelled for hate of immigrants or of women."""
+
     language = "English"
     citation = "Basile et al. (2019), SemEval-2019 task 5"
     terms = "On request, for academic use"

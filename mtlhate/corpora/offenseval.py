@@ -11,6 +11,8 @@ from mtlhate.tables import read_columns
 
 
 class OffensEval(DatasetModule):
+    """The form that the four languages share: a training file, and an official test set."""
+
     terms = "CC BY 4.0"
     classes = ("OFF", "NOT")
     problematic = ("OFF",)
@@ -21,33 +23,37 @@ class OffensEval(DatasetModule):
 
     def read(self) -> pd.DataFrame:
         training, tweets, answers = (self.folder / file for file in self.files[:3])
-        return pd.concat([self.labelled(training, "train"), official_test(tweets, answers, self.quoted)])
+        return pd.concat([self.read_split(training, "train"), official_test(tweets, answers, self.quoted)])
 
-    def labelled(self, path: Path, split: str) -> pd.DataFrame:
+    def read_split(self, path: Path, split: str) -> pd.DataFrame:
         return read_columns(path, {"text": "tweet", "label": "subtask_a"}, quoted=self.quoted).assign(split=split)
 
 
 class Arabic(OffensEval):
+    """OffensEval 2020's Arabic tweets."""
+
     language = "Arabic"
     citation = "Mubarak et al. (2021), WANLP"
     folder_name = "offenseval2020/ar"
     files = tuple(f"offenseval-ar-{name}" for name in ("training-v1.tsv", "test-v1.tsv", "labela-v1.csv", "dev-v1.tsv"))
 
     def read(self) -> pd.DataFrame:
-        posts = pd.concat([super().read(), self.labelled(self.folder / self.files[3], "validation")])
+        posts = pd.concat([super().read(), self.read_split(self.folder / self.files[3], "validation")])
         return posts.assign(text=posts["text"].str.replace("<LF>", "\n"))
 
 
 class Danish(OffensEval):
+    """OffensEval 2020's Danish comments."""
+
     language = "Danish"
     citation = "Sigurbergsson and Derczynski (2020), LREC"
     folder_name = "offenseval2020/da"
     files = ("offenseval-da-training-v1.tsv", "offenseval-da-test-v1.tsv")
 
     def read(self) -> pd.DataFrame:
-        return pd.concat(map(self.labelled, (self.folder / file for file in self.files), ("train", "test")))
+        return pd.concat(map(self.read_split, (self.folder / file for file in self.files), ("train", "test")))
 
-    def labelled(self, path: Path, split: str) -> pd.DataFrame:
+    def read_split(self, path: Path, split: str) -> pd.DataFrame:
         """The training file's last line has spaces for tabs, which `read_columns` would refuse."""
         table = pd.read_csv(path, sep="\t", quoting=csv.QUOTE_NONE, dtype=str, keep_default_na=False)
         dropped = table["subtask_a"].fillna("").eq("").map({True: "malformed line", False: ""})
@@ -55,6 +61,8 @@ class Danish(OffensEval):
 
 
 class Greek(OffensEval):
+    """OffensEval 2020's Greek tweets."""
+
     language = "Greek"
     citation = "Pitenis, Zampieri and Ranasinghe (2020), LREC"
     folder_name = "offenseval2020/el"
@@ -63,6 +71,8 @@ class Greek(OffensEval):
 
 
 class Turkish(OffensEval):
+    """OffensEval 2020's Turkish tweets."""
+
     language = "Turkish"
     citation = "Çöltekin (2020), LREC"
     folder_name = "offenseval2020/tr"

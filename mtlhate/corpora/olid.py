@@ -16,6 +16,8 @@ def official_test(tweets: Path, answers: Path, quoted: bool | None = None) -> pd
 
 
 class Olid(DatasetModule):
+    """One of OLID's three levels, whose labels are in `column`."""
+
     language = "English"
     citation = "Zampieri et al. (2019), NAACL"
     terms = "Citation requested; no licence stated"

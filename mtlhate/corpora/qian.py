@@ -27,6 +27,8 @@ def numbered_lines(cell: str) -> list[str]:
 
 
 class Conversations(DatasetModule):
+    """The form that both corpora share. Each post of a conversation becomes a row."""
+
     language = "English"
     citation = "Qian, Bethke, Liu, Belding and Wang (2019), EMNLP-IJCNLP"
     terms = "CC BY-NC 4.0"
@@ -49,8 +51,12 @@ class Conversations(DatasetModule):
 
 
 class Reddit(Conversations):
+    """Conversations from Reddit."""
+
     downloads = (Download("reddit.csv", f"{PUBLISHER}/reddit.csv", "git:529bed4a3da864022021342611611f619d5459c2"),)
 
 
 class Gab(Conversations):
+    """Conversations from Gab."""
+
     downloads = (Download("gab.csv", f"{PUBLISHER}/gab.csv", "git:0a7e4f754458cd0d5f390e887f5de6d1da97b250"),)

@@ -68,6 +68,8 @@ def _probabilities(cells: pd.Series) -> np.ndarray:
 
 
 class SolidA(Solid):
+    """Offensive or not."""
+
     level = "a"
     classes = ("OFF", "NOT")
     problematic = ("OFF",)
@@ -75,12 +77,16 @@ class SolidA(Solid):
 
 
 class SolidB(Solid):
+    """Of offensive posts: targeted or untargeted."""
+
     level = "b"
     classes = ("UNT", "TIN")
     parent, parent_labels = "offenseval2020_en_a", ("OFF",)
 
 
 class SolidC(Solid):
+    """Of targeted posts: at an individual, a group, or something else."""
+
     level = "c"
     classes = ("IND", "GRP", "OTH")
     parent, parent_labels = "offenseval2020_en_b", ("TIN",)

@@ -5,6 +5,8 @@ from mtlhate.tables import read_columns
 
 
 class Waseem(DatasetModule):
+    """Tweets labelled as racist, sexist or neither."""
+
     language = "English"
     citation = "Waseem and Hovy (2016), NAACL Student Research Workshop"
     terms = "Ids and labels are public; the platform's terms govern the texts"

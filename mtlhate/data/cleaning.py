@@ -138,5 +138,6 @@ masked = Cleaner(
 
 
 def refuse_overlong(length: int, where: str) -> None:
+    """Refuse a post of more than `MAX_POST_CHARS` characters. `where` names it."""
     if length > MAX_POST_CHARS:
         raise DataError(f"{where} has {length:,} characters; the limit for a post is {MAX_POST_CHARS:,}.")

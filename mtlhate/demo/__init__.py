@@ -26,6 +26,7 @@ To fetch the open corpora and train a real detector, run 'make detector' in the 
 
 
 def run(overrides: Sequence[str]) -> tuple[dict[str, Any], pd.DataFrame]:
+    """Train the toy detector, and return its metrics and its verdicts on a few new posts."""
     config = load_config(FOLDER / "demo.yaml", overrides)
     for dataset in config.datasets.values():
         dataset.path = str(FOLDER / dataset.path)

@@ -18,12 +18,14 @@ COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8
 
 
 def plain(text: Any, longest: int = 40) -> str:
+    """Return a user's text as a short label that Matplotlib shows as it is."""
     shown = "".join(filter(str.isprintable, str(text)))
     shown = shown if len(shown) <= longest else f"{shown[: longest - 1]}…"
     return shown.replace("$", r"\$")  # or Matplotlib would read it as mathematics
 
 
 def tidy(axes: Axes, grid: Any = "y") -> Axes:
+    """Give axes the light frame and grid that all reports use."""
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_axisbelow(True)
     axes.grid(axis=grid, color="0.9")
@@ -31,6 +33,7 @@ def tidy(axes: Axes, grid: Any = "y") -> Axes:
 
 
 def drawn(figure: Figure, form: str) -> bytes:
+    """Return a figure as the bytes of an SVG or PDF file, the same on every run."""
     image = io.BytesIO()
     with warnings.catch_warnings(), matplotlib.rc_context({"pdf.fonttype": 42, "svg.hashsalt": ""}):
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # the tables have the text

@@ -1,5 +1,7 @@
 """The public classes under Trainers that know nothing of mtlhate."""
 
+import doctest
+import inspect
 import os
 import pickle
 import subprocess
@@ -216,3 +218,11 @@ def test_the_package_describes_itself(run, config):
     assert (
         str(MultiTaskDataModule.from_config(config)) == "MultiTaskDataModule(datasets=['forum', 'chat'], batch_size=32)"
     )
+
+
+@pytest.mark.parametrize("name", mtlhate.__all__)
+def test_each_public_name_has_its_arguments_and_an_example(name):
+    public = getattr(mtlhate, name)
+    assert doctest.DocTestParser().get_examples(public.__doc__)
+    if inspect.isfunction(public):
+        assert [name for name in inspect.signature(public).parameters if f"{name}:" not in public.__doc__] == []
