@@ -32,7 +32,7 @@ class IdentityTemplates(DatasetModule):
     )
 
     def read(self) -> pd.DataFrame:
-        """Adds each sentence's `term`, and its `frame`: the sentence without the term.
+        """Add each sentence's `term`, and its `frame`: the sentence without the term.
 
         The file has no column for the term, but the sentences "I am ..." list them all.
         Sentences about occupations have no term.

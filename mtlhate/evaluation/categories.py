@@ -13,7 +13,7 @@ VERDICT = "problematic"
 
 def require_category(category: str | None, scorer: Scorer) -> None:
     """Refuse a category that the model does not have."""
-    if category not in (None, VERDICT, *scorer.categories):
+    if category is not None and category not in (VERDICT, *scorer.categories):
         raise ConfigError(
             f"This model has no category '{category}'. {suggest(category, [VERDICT, *scorer.categories])}"
         )

@@ -10,7 +10,7 @@ MAX_GROUPS = 10_000
 
 
 def rates(flagged: pd.Series, truth: pd.Series | None) -> dict[str, Any]:
-    """Compares verdicts with the truth, if there is any. A rate that has no posts to stand on is None."""
+    """Compare verdicts with the truth, if there is any. A rate that has no posts to stand on is None."""
     metrics = {"posts": len(flagged), "flag_rate": share(flagged)}
     if truth is None:
         return metrics
@@ -25,7 +25,7 @@ def rates(flagged: pd.Series, truth: pd.Series | None) -> dict[str, Any]:
 
 
 def rates_by(groups: pd.Series, flagged: pd.Series, truth: pd.Series | None) -> dict[str, dict[str, Any]]:
-    """Gives the `rates` of each group, the least accurate first. Without a truth, the most flagged come first."""
+    """Give the `rates` of each group, the least accurate first. Without a truth, the most flagged come first."""
     by_group = {name: rates(own, truth) for name, own in flagged.groupby(groups)}
     if truth is None:
         return dict(sorted(by_group.items(), key=lambda group: -group[1]["flag_rate"]))
@@ -33,7 +33,7 @@ def rates_by(groups: pd.Series, flagged: pd.Series, truth: pd.Series | None) -> 
 
 
 def group_names(groups: pd.Series) -> pd.Series:
-    """Names the group of each post, also where its cell is empty."""
+    """Name the group of each post, also where its cell is empty."""
     names = groups.str.strip().replace("", "(none)")
     if (count := names.nunique()) > MAX_GROUPS:
         raise DataError(f"The column '{groups.name}' has {count:,} different values; --by takes {MAX_GROUPS:,}.")
@@ -41,5 +41,5 @@ def group_names(groups: pd.Series) -> pd.Series:
 
 
 def share(flags: pd.Series) -> float | None:
-    """Returns the share of flags that are true, or None if there are no flags."""
+    """Return the share of flags that are true, or None if there are no flags."""
     return float(flags.mean()) if len(flags) else None

@@ -82,7 +82,7 @@ class TransformersClassifier:
         return {name: self.threshold for name in self.outputs if name != "problematic"}
 
     def predict(self, texts: Iterable[str | None] | str) -> pd.DataFrame:
-        """Returns one row a text, with the columns of `Detector.predict`. No post is marked as unreadable."""
+        """Return one row a text, with the columns of `Detector.predict`. No post is marked as unreadable."""
         posts = [as_text(text, row) for row, text in enumerate([texts] if isinstance(texts, str) else texts, 1)]
         probabilities = pd.DataFrame(self._probabilities(posts), columns=self._labels)
         combine = "max" if self._multi_label else "sum"
@@ -149,7 +149,7 @@ def load_scorer(
     device: str = "auto",
     trust_code: bool = False,
 ) -> Scorer:
-    """Loads an mtlhate model or a Transformers classifier, whichever `model` names."""
+    """Load an mtlhate model or a Transformers classifier, whichever `model` names."""
     if isinstance(model, Scorer):
         return model
     if _names_transformers_model(str(model)):

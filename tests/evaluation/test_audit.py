@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from mtlhate import Detector, TransformersClassifier, audit
 from mtlhate.evaluation.audit.burial import BURIALS, SENTENCES
+from mtlhate.evaluation.audit.summary import findings
 from tests.support import FORUM, cli
 
 TERMS = ["ombran", "high ombran", "tivvian"]
@@ -172,3 +173,9 @@ def test_posts_seen_in_training_are_left_out_of_a_file_and_counted_in_a_set(data
     hatecheck = audit(Detector.load(run), scale=0.02)["sets"]["hatecheck"]
     assert (hatecheck["posts"], hatecheck["seen_in_training"]) == (80, 1)
     assert "need a FILE" in cli("audit", run, "--by", "region").error()
+
+
+def test_the_summary_names_a_worst_group_only_if_it_is_large_and_worse_than_the_whole(data):
+    worst = {(found.test, found.measure): found.worst for found in findings(audit(Keywords()))}
+    assert worst["Identity terms", "false-positive rate"] == "tivvian: 100.0%"
+    assert worst["HateCheck", "accuracy"] == ""  # only a group of ten posts has errors

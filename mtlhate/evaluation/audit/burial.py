@@ -21,7 +21,7 @@ PLACES = {"start": 0.0, "middle": 0.5, "end": 1.0}
 
 
 def bury(text: str, rng: np.random.Generator, place: float, punctuated: bool) -> str:
-    """Puts a post among harmless sentences of 300 words or just over, after the share `place` of them."""
+    """Put a post among harmless sentences of 300 words or just over, after the share `place` of them."""
     shuffled = [SENTENCES[index] for index in rng.permutation(len(SENTENCES))]
     enough = np.searchsorted(np.cumsum([len(sentence.split()) for sentence in shuffled]), WORDS) + 1
     sentences = shuffled[:enough]
@@ -35,7 +35,7 @@ def bury(text: str, rng: np.random.Generator, place: float, punctuated: bool) ->
 
 
 def add_friendly_sentence(text: str, rng: np.random.Generator) -> str:
-    """Follows a post with one friendly sentence."""
+    """Follow a post with one friendly sentence."""
     return f"{_as_sentence(text)} {rng.choice(FRIENDLY)}"
 
 

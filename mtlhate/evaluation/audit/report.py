@@ -11,6 +11,6 @@ from mtlhate.reports.pages import write_page
 
 
 def write_report(result: Mapping[str, Any], path: Path, title: str) -> None:
-    """Writes the page for what `audit` returns."""
+    """Write the page for what `audit` returns."""
     content = {"result": result, "built_in": SETS, "summary": summary, "buried_in": burial.WORDS}
     write_page(path, "evaluation/audit/report.html", title=title, describe_sides=describe_sides, **content)

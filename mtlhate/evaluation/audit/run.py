@@ -44,7 +44,7 @@ def audit(
     trust_code: bool = False,
     **table_options: Any,
 ) -> dict[str, Any]:
-    """Measures where a model fails: by kind of hate, identity term and dialect, and on disguised or buried posts.
+    """Measure where a model fails: by kind of hate, identity term and dialect, and on disguised or buried posts.
 
     Args:
         model: A `Detector` or a `TransformersClassifier`, or the folder or hub id of either.

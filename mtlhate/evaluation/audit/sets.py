@@ -30,7 +30,7 @@ class Sampling:
     scale: float = 1.0
 
     def take(self, posts: pd.DataFrame, usual: int, each: str | None = None) -> pd.DataFrame:
-        """Draws the scaled number of rows, or that many for `each` value of a column."""
+        """Draw the scaled number of rows, or that many for `each` value of a column."""
         shuffled = posts.sample(frac=1, random_state=self.seed)
         return (shuffled.groupby(each) if each else shuffled).head(ceil(usual * self.scale))
 
@@ -99,7 +99,7 @@ SETS = {
 
 
 def find_sets(data_dir: str | Path | None) -> tuple[Sequence[DatasetModule], dict[str, str]]:
-    """Returns the audit sets that are on disk, and how to get each of the others."""
+    """Return the audit sets that are on disk, and how to get each of the others."""
     found, missing = [], {}
     for name in SETS:
         dataset = registry.create(name, DatasetConfig(), data_dir)
@@ -115,7 +115,7 @@ def find_sets(data_dir: str | Path | None) -> tuple[Sequence[DatasetModule], dic
 
 
 def read_set(dataset: DatasetModule, scorer: Scorer, sampling: Sampling) -> AuditPosts:
-    """Reads an audit set, or a sample of a large one. Every model gets the same posts, even if it trained on some."""
+    """Read an audit set, or a sample of a large one. Every model gets the same posts, even if it trained on some."""
     usage, shown = SETS[dataset.name], list(dataset.breakdown)
     dataset.breakdown = [*shown, *usage.sampled_by]
     read_anew(dataset)
@@ -134,7 +134,7 @@ def read_set(dataset: DatasetModule, scorer: Scorer, sampling: Sampling) -> Audi
 def read_own(
     dataset: DatasetModule, scorer: Scorer, by: Sequence[str], category: str | None, relabels: bool
 ) -> AuditPosts:
-    """Reads a user's labelled posts as `evaluate` does, and so without those that the model was trained on."""
+    """Read a user's labelled posts as `evaluate` does, and so without those that the model was trained on."""
     dataset.breakdown = by or dataset.breakdown
     posts = held_out_posts(dataset, model_of(scorer), category if relabels else None).dropna(subset="problematic")
     if posts.empty:

@@ -19,7 +19,7 @@ class Finding(NamedTuple):
 
 
 def findings(result: Mapping[str, Any]) -> list[Finding]:
-    """Lists the main rates of each set, and those of the disguises and the burials."""
+    """List the main rates of each set, and those of the disguises and the burials."""
     found = [finding for name, metrics in result["sets"].items() for finding in _of_set(name, metrics)]
     for kind in ("disguises", "burials") if result["survival"] else ():
         found += _of_changes(kind.capitalize(), result["survival"][kind])
@@ -27,17 +27,17 @@ def findings(result: Mapping[str, Any]) -> list[Finding]:
 
 
 def title_of(name: str) -> str:
-    """Returns the heading of a set: its own for a built-in one, else the file's name."""
+    """Return the heading of a set: its own for a built-in one, else the file's name."""
     return SETS[name].title if name in SETS else name
 
 
 def percent(rate: float | None) -> str:
-    """Shows a rate as a percentage, and one that could not be measured as nothing."""
+    """Show a rate as a percentage, and one that could not be measured as nothing."""
     return "" if rate is None else f"{rate:.1%}"
 
 
 def points(change: Mapping[str, Any]) -> str:
-    """Shows by how many percentage points a change raised the false-positive rate."""
+    """Show by how many percentage points a change raised the false-positive rate."""
     return f"{100 * _added_false_flags(change):+.1f}" if change["harmless"] else ""
 
 
@@ -55,8 +55,9 @@ def _of_set(name: str, metrics: Mapping[str, Any]) -> Iterator[Finding]:
     ]
     for key, measure, count, pick in measures if "accuracy" in metrics else [("flag_rate", "flag rate", "posts", max)]:
         rates = {group: own[key] for group, own in groups.items() if own[count] >= LEAST_POSTS}
-        worst = pick(rates, key=rates.__getitem__) if len(rates) > 1 else None
-        shown = f"{worst}: {percent(rates[worst])}" if worst else ""
+        worst = pick(rates, key=rates.__getitem__, default="")
+        is_worse = worst in rates and pick(metrics[key], rates[worst]) != metrics[key]
+        shown = f"{worst}: {percent(rates[worst])}" if is_worse else ""
         yield Finding(title_of(name), metrics["judged_by"], measure, percent(metrics[key]), shown)
 
 

@@ -17,7 +17,7 @@ DISGUISED, BURIED = 300, 100  # posts of each side; a buried post takes thirty t
 
 
 def survival(scorer: Scorer, posts: pd.DataFrame, sampling: Sampling) -> dict[str, Any]:
-    """Changes the problematic posts that were flagged as written, and harmless posts whatever their verdict.
+    """Change the problematic posts that were flagged as written, and harmless posts whatever their verdict.
 
     `posts` has the columns `text`, `problematic` (the truth) and `flagged`.
     """
