@@ -203,11 +203,11 @@ def test_graphs_train_as_the_plain_pass_does_under_a_trainer_that_accumulates(gp
 
 def test_a_graphed_run_resumes_and_its_model_scores_on_a_cpu(gpu, tmp_path, encoder, monkeypatch):
     """The pretend GPU is too slow for a run that learns."""
-    epochs = 30 if HAS_REAL_GPU else 2
+    epochs = 30 if HAS_REAL_GPU else 1
     config = write_config(tmp_path, encoder, datasets=FAULTY, trainer=ON_GPU | {"max_epochs": epochs})
     monkeypatch.setattr("mtlhate.model.fast.acceleration.GRAPH_STEPS", 1)
     assert "with: fused attention, CUDA graphs." in cli("train", config, f"output={tmp_path}/whole").ok().err
-    stopped = Process(tmp_path, "train", config, env={"FAULT": "SIGTERM:13"}, before=any_gpu_in_this_process).wait()
+    stopped = Process(tmp_path, "train", config, env={"FAULT": "SIGTERM:5"}, before=any_gpu_in_this_process).wait()
     assert stopped.status == 143, stopped.err
     cli("train", config).ok()
     torch.testing.assert_close(weights(tmp_path / "run"), weights(tmp_path / "whole"), atol=0.02, rtol=0)
