@@ -156,10 +156,11 @@ def print_adaptation(metrics: Mapping[str, Any]) -> None:
     for stage in ("before", "after"):
         flagged = metrics[stage]["classes"]["problematic"]
         rows.append([stage, metrics[stage]["macro_f1"], flagged["precision"], flagged["recall"]])
-    print_table(
-        f"Cross-validated on {metrics['before']['posts']:,} posts", ["", "macro-F1", "precision", "recall"], rows
-    )
+    title = f"On {metrics['before']['posts']:,} posts, {metrics['measured']}"
+    print_table(title, ["", "macro-F1", "precision", "recall"], rows)
     _print_left_out(metrics)
+    if earlier := metrics["earlier_posts"]:
+        print(f"{earlier:,} posts of earlier rounds count too. 'before' is the verdict without an adapted head.")
     print(f"Changed: {metrics['changed']}. The threshold is {metrics['threshold']:.3f}.")
     for name, bound in metrics["at_least"].items():
-        print(f"On these posts, the 90% lower bound of its {name} is {math.floor(bound * 100) / 100}.")
+        print(f"On new posts like these, the 90% lower bound of its {name} is {math.floor(bound * 100) / 100}.")

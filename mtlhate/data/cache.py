@@ -12,34 +12,19 @@ import pyarrow as pa
 from filelock import FileLock
 
 from mtlhate.console import progress
-from mtlhate.data.cleaning import Cleaner, fingerprint
+from mtlhate.data.cleaning import Cleaner
+from mtlhate.data.copies import EMPTY, IDENTITY, identify
 from mtlhate.data.tokenizer import Tokenizer
 from mtlhate.errors import OutputError
 from mtlhate.files import atomic
 
 CHUNK = 8192
-SCHEMA = pa.schema([("copy", pa.uint64()), ("key", pa.uint64()), ("ids", pa.list_(pa.int32()))])
-EMPTY = 0  # the `copy` of a post that cleaning leaves empty
-
-
-def hash64(text: str) -> int:
-    """Return a 64-bit hash that is the same in every process and release."""
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
-
-
-def identify(texts: list[str], cleaned: list[str]) -> dict[str, np.ndarray]:
-    """Hash posts twice. Those with one `copy` are the same to the model; those with one `key` are near-copies."""
-    return {
-        "copy": np.array([hash64(text) if text else EMPTY for text in cleaned], np.uint64),
-        "key": np.array(
-            [hash64(fingerprint(raw) or text) for raw, text in zip(texts, cleaned, strict=True)], np.uint64
-        ),
-    }
+SCHEMA = pa.schema([*((name, pa.uint64()) for name in IDENTITY), ("ids", pa.list_(pa.int32()))])
 
 
 def identities(texts: pd.Series, clean: Cleaner) -> pd.DataFrame:
-    """Return each post's `copy` and `key`, without tokenising it."""
-    parts = [pd.DataFrame(identify(chunk, [clean(text) for text in chunk])) for chunk in _chunks(texts)]
+    """Return each post's `copy`, `key` and `opening`, without tokenising it."""
+    parts = [pd.DataFrame(identify(chunk, [clean(text) for text in chunk], clean)) for chunk in _chunks(texts)]
     return pd.concat(parts, ignore_index=True)
 
 
@@ -47,7 +32,8 @@ class TokenCache:
     """The token ids and identities of a column of texts, filed under its content, the cleaning and the tokenizer."""
 
     def __init__(self, texts: pd.Series, tokenizer: Tokenizer, folder: Path, name: str) -> None:
-        digest = hashlib.sha256(json.dumps([tokenizer.definition, tokenizer.clean.rules, fingerprint.rules]).encode())
+        made_with = [tokenizer.definition, tokenizer.clean.rules, tokenizer.clean.key_version]
+        digest = hashlib.sha256(json.dumps(made_with).encode())
         for chunk in _chunks(texts):
             digest.update(json.dumps(chunk).encode())
         path = folder / f"{digest.hexdigest()[:32]}.arrow"
@@ -63,8 +49,8 @@ class TokenCache:
         self.lengths = np.concatenate([np.diff(offsets) for _, offsets in self._chunks])
 
     def identities(self) -> pd.DataFrame:
-        """Return each post's `copy` and `key`. A post of which the tokenizer keeps nothing counts as empty."""
-        found = pd.DataFrame({name: self._table.column(name).to_numpy() for name in ("copy", "key")})
+        """Return each post's hashes. A post of which the tokenizer keeps nothing counts as empty."""
+        found = pd.DataFrame({name: self._table.column(name).to_numpy() for name in IDENTITY})
         found.loc[self.lengths == 0, "copy"] = EMPTY
         return found
 
@@ -85,6 +71,6 @@ def _write(path: Path, texts: pd.Series, tokenizer: Tokenizer, name: str) -> Non
         for chunk in _chunks(texts):
             cleaned = [tokenizer.clean(text) for text in chunk]
             ids, offsets = tokenizer.encode(cleaned)
-            columns = identify(chunk, cleaned) | {"ids": pa.ListArray.from_arrays(offsets, ids)}
+            columns = identify(chunk, cleaned, tokenizer.clean) | {"ids": pa.ListArray.from_arrays(offsets, ids)}
             writer.write_batch(pa.record_batch(columns, SCHEMA))
             bars.advance(bar, len(chunk))

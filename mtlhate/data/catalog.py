@@ -11,7 +11,7 @@ from mtlhate.config import Config, DatasetConfig
 from mtlhate.config.loading import load_either
 from mtlhate.console import log
 from mtlhate.data import registry
-from mtlhate.data.cache import EMPTY
+from mtlhate.data.copies import EMPTY
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.errors import DataError, MtlhateError

@@ -19,6 +19,8 @@ Rule = dict[str, Any]
 URL = r"[Hh][Tt][Tt][Pp][Ss]?://\S+|www\.\S+|pic\.twitter\.com/\S+"
 MENTION = r"@(?<![\w$*#!]@)\w+"
 BARE_LINK = r"\b(?:[\w-]{1,63}\.){1,4}(?:com|org|net|gov|edu|info|io|ly|co|tv|me|be|us|uk)\b(?:/\S*)?"
+SHORT_LINK = r"\b(?:[a-z0-9-]{1,30}\.){1,3}[a-z]{2,4}/[!-~]+"
+CREDIT = r"\b(?:rt|mt|via|cc|h/t)\W{0,3}?@\w+"
 EMAIL = r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,3}\.[A-Za-z]{2,}"
 EMOJI = r"[\p{Extended_Pictographic}\p{Regional_Indicator}]"
 EMOJI_GLUE = r"[\p{Emoji_Modifier}\p{Variation_Selector}\u200d\u20e3]"
@@ -63,6 +65,7 @@ CLEANINGS: dict[str, list[Rule]] = {
         _replace(r"^rt$", ""),
     ],
 }
+KEY_VERSIONS = {"robust": 2, "light": 1, "paper": 1}  # the older cleanings keep the splits that they have always had
 NAME_EMOJI: list[Rule] = [
     _beyond_ascii(_replace(EMOJI_GLUE, "")),
     _beyond_ascii({"rule": "name_characters", "pattern": EMOJI}),
@@ -104,10 +107,13 @@ def _unescape(text: str) -> str:
 
 
 class Cleaner:
-    """Applies a list of rules to a post. Its `rules` are plain data, from which the same cleaner can be made again."""
+    """Applies a list of rules to a post. Its `rules` are plain data, from which the same cleaner can be made again.
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self.rules = [_completed(rule) for rule in rules]
+    `key_version` says by which of the `FINGERPRINTS` near-copies are told among the posts that it cleans.
+    """
+
+    def __init__(self, rules: Sequence[Rule], key_version: int = 1) -> None:
+        self.rules, self.key_version = [_completed(rule) for rule in rules], key_version
         self._steps = [(_compile(rule), rule.get("skip_ascii", False)) for rule in self.rules]
 
     def __call__(self, text: str) -> str:
@@ -116,13 +122,18 @@ class Cleaner:
                 text = step(text)
         return text
 
-    def __reduce__(self) -> tuple[type, tuple[list[Rule]]]:
-        return Cleaner, (self.rules,)
+    def __reduce__(self) -> tuple[type, tuple[list[Rule], int]]:
+        return Cleaner, (self.rules, self.key_version)
 
 
 # What two copies of a post share when they differ in case, punctuation, links, handles or a retweet mark.
-# Saved models hold hashes of it, so a change here needs a new model format.
-fingerprint = Cleaner([*_DECODE, {"rule": "lower"}, _replace(rf"^\W*rt\b|{URL}|{MENTION}|{EMOJI_GLUE}|[^\w@]+|@", "")])
+# Key version 2 also drops credits such as "via @name", and links without "http". See `copies` for their use.
+_INCIDENTAL = rf"^\W*rt\b|{URL}|{MENTION}|{EMOJI_GLUE}|[^\w@]+|@"
+fingerprint = Cleaner([*_DECODE, {"rule": "lower"}, _replace(_INCIDENTAL, "")])
+FINGERPRINTS = {
+    1: fingerprint,
+    2: Cleaner([*_DECODE, {"rule": "lower"}, _replace(f"{CREDIT}|{SHORT_LINK}|{_INCIDENTAL}", "")]),
+}
 
 # For people to read: nothing that leads to a person or a page.
 masked = Cleaner(

@@ -242,6 +242,8 @@ class DatasetModule(LightningDataModule):
         digest.update(f"Task(name={task.name!r}, labels={task.labels!r}, problematic={task.problematic!r})".encode())
         if not self.has_plain_labels:
             digest.update(self.targets.tobytes())
+        if self.settings.target:
+            digest.update(self.category_targets().to_csv().encode())
         return digest.hexdigest()[:10]
 
     def _sampler(self, split: int) -> Iterable[RowNumbers]:

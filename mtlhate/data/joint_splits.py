@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mtlhate.data import splits
+from mtlhate.data.copies import is_among, link_cut_posts
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.tasks import labels
@@ -40,12 +41,13 @@ def split_together(
     """
     given = {dataset.name: set(dataset.posts["split"].unique()) - {splits.TRAIN} for dataset in datasets}
     _assign_in_order(datasets, seed)
+    link_cut_posts([dataset.posts for dataset in [*datasets, *excluded]])  # only now, so that no split depends on it
     for posts in (dataset.posts for dataset in datasets):
         in_test = posts["split"] == splits.TEST
         for other in excluded:
             splits.drop(posts, posts["key"].isin(other.posts["key"]) & ~in_test, f"also in {other.name}")
         if seen is not None:
-            splits.drop(posts, posts["key"].isin(seen) & in_test, "seen by the initial model")
+            splits.drop(posts, is_among(posts, seen) & in_test, "seen by the initial model")
     splits.drop_leaks({dataset.name: dataset.posts for dataset in datasets})
     for dataset in datasets:
         if not dataset.test_only:

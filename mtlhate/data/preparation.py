@@ -8,8 +8,9 @@ import pandas as pd
 
 from mtlhate.config import ModelConfig
 from mtlhate.data import splits
-from mtlhate.data.cache import EMPTY, TokenCache, identities
-from mtlhate.data.cleaning import CLEANINGS, Cleaner
+from mtlhate.data.cache import TokenCache, identities
+from mtlhate.data.cleaning import CLEANINGS, KEY_VERSIONS, Cleaner
+from mtlhate.data.copies import EMPTY, IDENTITY, link_cut_posts
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.joint_splits import split_together
 from mtlhate.data.tokenizer import Tokenizer
@@ -42,8 +43,9 @@ def prepare(
 
 def split(datasets: Sequence[DatasetModule], seed: int = 0) -> None:
     """Split datasets that are loaded as `prepare` does, where there is no tokenizer to tell copies of a post by."""
+    clean = Cleaner(CLEANINGS[ModelConfig.cleaning], KEY_VERSIONS[ModelConfig.cleaning])
     for dataset in datasets:
-        deduplicate(dataset, identities(dataset.posts["text"], Cleaner(CLEANINGS[ModelConfig.cleaning])))
+        deduplicate(dataset, identities(dataset.posts["text"], clean))
     split_together(datasets, seed)
 
 
@@ -64,9 +66,10 @@ def read_anew(dataset: DatasetModule) -> None:
 
 
 def deduplicate(dataset: DatasetModule, found: pd.DataFrame) -> None:
-    """Drop empty and repeated posts, given the `copy` and `key` of each row."""
+    """Drop empty and repeated posts, given the `copy`, `key` and `opening` of each row."""
     posts = dataset.posts
-    posts[["copy", "key"]] = found
+    posts[IDENTITY] = found
+    link_cut_posts([posts])
     splits.drop(posts, posts["copy"] == EMPTY, "empty")
     if dataset.task.averages_copies:
         _average_copies(dataset)

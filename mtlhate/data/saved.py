@@ -34,7 +34,8 @@ class SavedModel:
         """Load the tokenizer, with the model's own cleaning rules and window."""
         with self.reading():
             definition = (self.folder / TOKENIZER).read_text(encoding="utf-8")
-            return Tokenizer(definition, self.manifest["cleaning"], self.manifest["window"])
+            key_version = self.manifest.get("key_version", 1)  # formats 1 and 2 have no other
+            return Tokenizer(definition, self.manifest["cleaning"], self.manifest["window"], key_version)
 
     def seen(self) -> np.ndarray:
         """Load the keys of the posts that training or validation used."""

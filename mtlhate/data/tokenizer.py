@@ -9,7 +9,7 @@ import tokenizers
 from mtlhate import hub
 from mtlhate.config import ModelConfig
 from mtlhate.data.alphabet import Alphabet
-from mtlhate.data.cleaning import CLEANINGS, NAME_EMOJI, Cleaner, Rule
+from mtlhate.data.cleaning import CLEANINGS, KEY_VERSIONS, NAME_EMOJI, Cleaner, Rule
 
 LONGEST_WORD = 100  # characters; WordPiece makes a longer word one unknown token
 
@@ -17,8 +17,8 @@ LONGEST_WORD = 100  # characters; WordPiece makes a longer word one unknown toke
 class Tokenizer:
     """Cleans a post, turns it into token ids, and cuts a long one into windows of at most `window` tokens."""
 
-    def __init__(self, definition: str, rules: Sequence[Rule], window: int) -> None:
-        self.definition, self.clean, self.window = definition, Cleaner(rules), window
+    def __init__(self, definition: str, rules: Sequence[Rule], window: int, key_version: int = 1) -> None:
+        self.definition, self.clean, self.window = definition, Cleaner(rules, key_version), window
         self._backend = tokenizers.Tokenizer.from_str(definition)
         self._backend.no_padding()
         self._backend.no_truncation()
@@ -43,7 +43,7 @@ class Tokenizer:
         """Wrap a tokenizer. Emoji reach the encoder by their names where its vocabulary cannot tell them apart."""
         blind = backend.encode("\N{PILE OF POO}").ids == backend.encode("\N{ROSE}").ids
         naming = NAME_EMOJI if blind and cleaning != "paper" else []
-        return cls(backend.to_str(), CLEANINGS[cleaning] + naming, window)
+        return cls(backend.to_str(), CLEANINGS[cleaning] + naming, window, KEY_VERSIONS[cleaning])
 
     def __call__(self, texts: Sequence[str]) -> list[np.ndarray]:
         """Clean raw posts, and return each one's token ids, without special tokens."""
@@ -81,5 +81,5 @@ class Tokenizer:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tokenizer) and self.__reduce__() == other.__reduce__()
 
-    def __reduce__(self) -> tuple[type, tuple[str, list[Rule], int]]:
-        return Tokenizer, (self.definition, self.clean.rules, self.window)
+    def __reduce__(self) -> tuple[type, tuple[str, list[Rule], int, int]]:
+        return Tokenizer, (self.definition, self.clean.rules, self.window, self.clean.key_version)

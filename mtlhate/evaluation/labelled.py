@@ -13,6 +13,7 @@ from mtlhate.console import log
 from mtlhate.data import registry, splits
 from mtlhate.data.cache import identities
 from mtlhate.data.cleaning import CLEANINGS, Cleaner
+from mtlhate.data.copies import is_among
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.posts import open_posts, table_options
 from mtlhate.data.preparation import checksum, deduplicate, prepare, read_anew
@@ -40,7 +41,8 @@ def held_out_posts(module: DatasetModule, model: Model | None, category: str | N
         relabel(module, category)
     announce_sides(module)
     splits.drop(module.posts, module.posts["split"] != splits.TEST, "not in the test split")
-    splits.drop(module.posts, module.posts["key"].isin(model.seen if model else ()), "seen in training")
+    if model:
+        splits.drop(module.posts, is_among(module.posts, model.seen), "seen in training")
     posts = remaining(module)
     return posts.assign(problematic=module.problematic_posts()[posts.index])
 
@@ -138,8 +140,15 @@ def _load_as_trained(module: DatasetModule, model: Model) -> None:
         module if name == module.name else registry.create(name, settings, module.data_dir)
         for name, settings in family_of(module.name, model).items()
     ]
-    with TemporaryDirectory() as cache_dir:
-        prepare(family, model.tokenizer, Path(cache_dir), model.split_seed(module.name))
+    try:
+        with TemporaryDirectory() as cache_dir:
+            prepare(family, model.tokenizer, Path(cache_dir), model.split_seed(module.name))
+    except DataError as error:
+        if not module.settings.path:
+            raise
+        raise DataError(
+            f"{error} To find the file of '{module.name}', give the model's run folder, or run this beside the file."
+        ) from error
     for member in family:
         expected, path = model.training.get("checksums", {}).get(member.name), member.settings.path
         if expected == checksum(member):

@@ -15,18 +15,21 @@ from mtlhate.config import DatasetConfig, components
 from mtlhate.data.readability import is_unreadable
 from mtlhate.data.saved import FORMAT, MANIFEST, SEEN, TOKENIZER, SavedModel
 from mtlhate.data.tokenizer import Tokenizer
-from mtlhate.files import atomic, write_json
+from mtlhate.files import atomic, read_json, write_json
 from mtlhate.hub import quietly
 from mtlhate.model.encoder import Encoder
 from mtlhate.model.fast.frozen import Ranges
 from mtlhate.model.heads import Heads
 from mtlhate.model.pretrained import load_model
+from mtlhate.model.sharing import without_local_paths
 from mtlhate.tasks.base import Task, code_of
 from mtlhate.tasks.calibration import Calibration
 from mtlhate.tasks.categories import Categories
 from mtlhate.tasks.verdicts import Logits
 
 CARD, HEADS, RANGES, OBJECTIVE = "README.md", "heads.safetensors", "ranges.safetensors", "objective.safetensors"
+EXAMPLES = "examples.safetensors"
+SOURCES = "sources.json"  # lies in the run folder, beside the model folder
 
 
 @dataclass
@@ -37,12 +40,13 @@ class Model:
     heads: Heads
     tokenizer: Tokenizer
     verdicts: dict[str, Calibration]  # the first is the default; there is none where every task is auxiliary
-    seen: np.ndarray  # the keys of the posts that training or validation used
+    seen: np.ndarray  # the `copies.traces` of the posts that training or validation used
     training: dict[str, Any]  # the seed, the pretrained encoder's name (from format 2), and each dataset's settings
     ranges: Ranges = field(default_factory=dict)
     precisions: dict[str, dict[str, Any]] = field(default_factory=dict)  # by verdict; see scoring/quantization.py
     card: str = ""
     objective: dict[str, Tensor] = field(default_factory=dict)  # what the losses and the task weighting have learned
+    examples: dict[str, np.ndarray] = field(default_factory=dict)  # what `adapt` was given; see training/examples.py
 
     @property
     def datasets(self) -> dict[str, DatasetConfig]:
@@ -63,10 +67,11 @@ class Model:
     def set_policy(self, categories: list[str]) -> None:
         """Make the default verdict that a post is in one of these categories."""
         shared = self.heads.categories
-        if set(categories) != set(shared.policy):
-            self.precisions.pop("policy", None)  # they were measured for other thresholds
+        measured_for = set(shared.policy), self.verdicts.get("policy")
         shared.policy = categories
         shared.check_policy()
+        if measured_for != (set(categories), shared.policy_calibration()):
+            self.precisions.pop("policy", None)
         others = {name: calibration for name, calibration in self.verdicts.items() if name != "policy"}
         self.verdicts = {"policy": shared.policy_calibration(), **others}
 
@@ -85,6 +90,7 @@ class Model:
         return {
             "format": FORMAT,
             "cleaning": self.tokenizer.clean.rules,
+            "key_version": self.tokenizer.clean.key_version,
             "window": self.tokenizer.window,
             "pooling": self.encoder.pooling,
             "head_layers": self.heads.layers,
@@ -93,7 +99,7 @@ class Model:
             "verdicts": {name: asdict(calibration) for name, calibration in self.verdicts.items()},
             "categories": self.heads.categories.to_dict(),
             "precisions": self.precisions,
-            "training": self.training,
+            "training": without_local_paths(self.training),
         }
 
     def save(self, folder: Path) -> None:
@@ -105,6 +111,8 @@ class Model:
                 safetensors.torch.save_file(self.ranges, draft / RANGES)
                 safetensors.torch.save_file(self.objective, draft / OBJECTIVE)
                 safetensors.numpy.save_file({"keys": self.seen}, draft / SEEN)
+                if self.examples:
+                    safetensors.numpy.save_file(self.examples, draft / EXAMPLES)
             except SafetensorError as error:
                 raise OSError(str(error)) from error
             (draft / TOKENIZER).write_text(self.tokenizer.definition, encoding="utf-8")
@@ -131,13 +139,30 @@ class Model:
             sizes = encoder.width, manifest["head_layers"], manifest["head_width"]
             heads = Heads(tasks, list(verdicts), *sizes, categories)
             safetensors.torch.load_model(heads, folder / HEADS)
-            model = cls(encoder, heads.eval(), tokenizer, verdicts, saved.seen(), manifest["training"])
+            model = cls(encoder, heads.eval(), tokenizer, verdicts, saved.seen(), _training_record(saved))
             model.ranges, model.precisions = safetensors.torch.load_file(folder / RANGES), manifest["precisions"]
             if (folder / CARD).exists():
                 model.card = (folder / CARD).read_text(encoding="utf-8", errors="replace")
             if manifest["format"] >= 3:
                 model.objective = safetensors.torch.load_file(folder / OBJECTIVE)
+            if (folder / EXAMPLES).exists():
+                model.examples = safetensors.numpy.load_file(folder / EXAMPLES)
             return model
+
+
+def is_whole(folder: Path) -> bool:
+    """Return whether a folder has the files without which no model opens."""
+    files = (MANIFEST, TOKENIZER, SEEN, HEADS, RANGES, "encoder/config.json", "encoder/*.safetensors")
+    return all(any(folder.glob(pattern)) for pattern in files)
+
+
+def _training_record(saved: SavedModel) -> dict[str, Any]:
+    """A model that still lies in its run folder gets its local paths back from there."""
+    stored, sources = saved.manifest["training"], saved.folder.resolve().parent / SOURCES
+    if saved.folder.resolve().name == "model" and sources.is_file():
+        complete = read_json(sources)
+        return complete if without_local_paths(complete) == stored else stored
+    return stored
 
 
 def _class_paths(task: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:

@@ -18,6 +18,7 @@ from mtlhate.hub import load_config_and_tokenizer, load_weights
 from mtlhate.model.fast.hardware import pick_device
 from mtlhate.model.folder import Model
 from mtlhate.scoring.detector import Detector, as_text
+from mtlhate.scoring.forking import release_threads_at_fork
 
 BATCH_TOKENS = 2048
 DTYPES = {"auto": torch.float32, "fp32": torch.float32, "bf16": torch.bfloat16}
@@ -63,6 +64,7 @@ class TransformersClassifier:
     ) -> None:
         if precision not in DTYPES:
             raise ConfigError(f"A Transformers classifier runs in fp32 or bf16, not '{precision}'.")
+        release_threads_at_fork()
         source = str(as_path(name))
         config, self._tokenizer = load_config_and_tokenizer(source)
         if not _is_classifier(config):

@@ -20,6 +20,7 @@ from mtlhate.model.fast.hardware import pick_device
 from mtlhate.model.folder import Model
 from mtlhate.scoring.chunks import chunks_of
 from mtlhate.scoring.explanation import explain, head_of
+from mtlhate.scoring.forking import release_threads_at_fork
 from mtlhate.scoring.hierarchy import head_columns
 from mtlhate.tasks import labels
 from mtlhate.tasks.categories import HEAD
@@ -89,6 +90,7 @@ class Detector:
                 f"This model has no '{verdict}' verdict. {suggest(verdict, model.verdicts)} "
                 "Training builds those in 'model.verdicts'."
             )
+        release_threads_at_fork()
         self.model, self.verdict = model, verdict or next(iter(model.verdicts), "")
         native = precisions(model.encoder)
         if precision not in ("auto", *native):

@@ -94,10 +94,9 @@ def _write_graph(detector: Detector, path: Path) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
-            torch.onnx.export(
+            program = torch.onnx.export(
                 Exported(detector).eval(),
                 tuple(map(torch.from_numpy, example.values())),
-                path,
                 input_names=list(example),
                 output_names=[
                     "problematic_score",
@@ -105,11 +104,14 @@ def _write_graph(detector: Detector, path: Path) -> None:
                     *(f"{name}_score" for name in detector.model.heads.categories.calibrations),
                 ],
                 dynamic_shapes=(free, free),
-                external_data=False,
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
         raise ModelError(f"This encoder cannot be exported: {first_line(error.__cause__ or error)}") from error
+    assert program
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    program.save(path, external_data=False)
 
 
 def _verify(detector: Detector, path: Path) -> None:

@@ -1,19 +1,18 @@
 """A saved model fitted to a new policy: one small logistic head on what the model already computes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedGroupKFold
 from torch import nn
 
 from mtlhate.config import DatasetConfig
+from mtlhate.console import log
+from mtlhate.data.copies import is_among, traces
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.evaluation.labelled import held_out_posts, labelled_file, path_or_frame, row_counts
@@ -24,34 +23,14 @@ from mtlhate.model.heads import adapter_inputs
 from mtlhate.scoring import quantization
 from mtlhate.scoring.detector import Detector
 from mtlhate.tasks.calibration import Calibration
-from mtlhate.tasks.metrics import binary_metrics, macro_f1
-from mtlhate.tasks.thresholds import best_threshold
-from mtlhate.tasks.windows import worst_windows
-from mtlhate.training.bounds import cut_for
+from mtlhate.tasks.metrics import binary_metrics
+from mtlhate.tasks.windows import first_windows
+from mtlhate.training.adapter import Adaptation, Baseline, Head, for_goal, for_macro_f1
+from mtlhate.training.bounds import Goal
+from mtlhate.training.card import adaptation_section
+from mtlhate.training.examples import Examples
 
-FOLDS = 5
 MIN_POSTS = 10  # on each side
-SLACK = 0.05  # how far the lower bound of a wanted figure may fall short, where posts are few
-CARD = """
-## Adapted to another policy
-
-This overrides the above. {before[posts]:,} labelled posts changed {changed}. A post is flagged where the `{verdict}`
-verdict's score reaches {threshold:.3f}. Cross-validated macro-F1 on those posts: {before[macro_f1]:.3f} before,
-{after[macro_f1]:.3f} after.
-"""
-Goal = tuple[str, float] | None  # "precision" or "recall", and the least wanted
-
-
-@dataclass
-class Examples:
-    """The labelled posts, and what the model makes of them."""
-
-    truth: np.ndarray
-    keys: np.ndarray
-    scores: np.ndarray
-    inputs: np.ndarray  # of the new head
-    folds: list[tuple[np.ndarray, np.ndarray]]
-    windows: list[np.ndarray]
 
 
 def adapt(
@@ -69,9 +48,10 @@ def adapt(
     trust_code: bool = False,
     **table_options: Any,
 ) -> dict[str, Any]:
-    """Fit a model to a new policy, write it, and return cross-validated metrics from before and after.
+    """Fit a model to a new policy, write it, and return its metrics from before and after.
 
-    The new head is kept only if it beats the old verdict by more than chance would explain.
+    The new head is kept only if it beats the old verdict by more than chance would explain. An adapted model
+    can be adapted again: the posts of all rounds count together, and a post's latest label wins.
 
     Args:
         model_folder: A model folder, or the run folder that holds one.
@@ -81,8 +61,9 @@ def adapt(
         label_column: The column with the labels, if it is not `label`.
         problematic: The labels that count as problematic.
         harmless: The file's harmless labels, with "" for a blank. With both sides named, others are left out.
-        min_precision: The precision that the threshold should keep, such as 0.9.
-        min_recall: The recall that the threshold should keep.
+        min_precision: The precision that the threshold should keep, such as 0.9. Half of the file's posts are held
+            out, to give a lower bound on it.
+        min_recall: The same for recall.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         trust_code: Whether to run the code of a custom task or head.
         **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
@@ -90,119 +71,135 @@ def adapt(
     Example:
         >>> adapt("runs/open/model", "reviewed.csv", "models/ours", problematic=["remove"], min_precision=0.9)
     """
-    goal = ("precision", min_precision) if min_precision else ("recall", min_recall) if min_recall else None
-    if min_precision and min_recall:
-        raise ConfigError("Ask for a precision or for a recall, not both: one threshold cannot set the two.")
-    if goal and not 0 < goal[1] <= 1:
-        raise ConfigError(f"The wanted {goal[0]} must be between 0 and 1, such as 0.9.")
+    goal = _goal(min_precision, min_recall)
     require_vacant(output := as_path(output))
     detector = Detector.load(model_folder, device=device, precision="fp32", trust_code=trust_code)
     detector.require_verdict()
-    model, verdict = detector.model, detector.verdict
+    model = detector.model
     given = DatasetConfig(path_or_frame(file), text=text_column, label=label_column, **table_options)
     dataset = labelled_file(given, problematic, harmless, model.datasets.values())
-    posts = _examine(detector, dataset)
+    new, windows = _read_examples(detector, dataset)
+    earlier = _earlier_examples(model, new)
+    posts = earlier + new
+    if posts.rarer_side() < MIN_POSTS:
+        raise DataError(
+            f"Adapting needs {MIN_POSTS} posts on each side that training has not seen, but {dataset.name} has "
+            f"{posts.rarer_side()} on one."
+        )
 
-    before = after = posts.scores >= detector.threshold
-    changed, scores, new_scores = "nothing, as no gain was clear", posts.scores, np.empty(len(posts.truth))
-    for fitted, held in posts.folds:
-        weights, bias = _fit(posts.inputs[fitted], posts.truth[fitted], model.encoder.width)
-        new_scores[held] = expit(posts.inputs[held] @ weights + bias)
-    if better := _clearly_better(_cross_validated(posts, new_scores, None), before, posts.truth):
-        changed, verdict, scores = "the head and its threshold", "adapted", new_scores
-        _install(model, *_fit(posts.inputs, posts.truth, model.encoder.width))
-    at_least = _lower_bound(goal, scores, posts.truth) if goal else {}
-    if better or goal:
-        changed = changed if better else "the threshold"
-        after = _cross_validated(posts, scores, goal)
-        model.verdicts[verdict].threshold = _threshold(goal, scores, posts.truth)
-        model.seen = np.union1d(model.seen, posts.keys)
-    if better:
-        _measure_precisions(model, posts.windows)
-
-    metrics = {
-        stage: binary_metrics(posts.truth, flagged, 0.5) for stage, flagged in (("before", before), ("after", after))
-    }
-    threshold = model.verdicts[verdict].threshold
-    model.card += CARD.format(changed=changed, verdict=verdict, threshold=threshold, **metrics)
+    baseline = _baseline(model)
+    adaptation = for_goal(goal, new, earlier, baseline) if goal else for_macro_f1(posts, baseline)
+    result = _describe(adaptation, baseline, goal) | {"earlier_posts": len(earlier), **row_counts(dataset)}
+    _warn_about_goal(adaptation, goal, model.training.get("goal"))
+    if adaptation.head:
+        _install(model, adaptation.head)
+    verdict = next(iter(model.verdicts))
+    if adaptation.head or goal:
+        model.verdicts[verdict].threshold = adaptation.threshold
+        model.training["goal"] = goal and asdict(goal)
+        model.seen = np.union1d(model.seen, traces(posts.identities))
+        _measure_precisions(model, verdict, windows)
+    model.examples = posts.arrays
+    model.card += adaptation_section(result, verdict, len(posts))
     model.heads.cpu()
     model.save(output)
-    return metrics | {"changed": changed, "threshold": threshold, "at_least": at_least, **row_counts(dataset)}
+    return result
+
+
+def _goal(min_precision: float | None, min_recall: float | None) -> Goal | None:
+    if min_precision and min_recall:
+        raise ConfigError("Ask for a precision or for a recall, not both: one threshold cannot set the two.")
+    if not (least := min_precision or min_recall):
+        return None
+    metric = "precision" if min_precision else "recall"
+    if not 0 < least <= 1:
+        raise ConfigError(f"The wanted {metric} must be between 0 and 1, such as 0.9.")
+    return Goal(metric, least)
 
 
 @torch.inference_mode()
-def _examine(detector: Detector, dataset: DatasetModule) -> Examples:
+def _read_examples(detector: Detector, dataset: DatasetModule) -> tuple[Examples, list[np.ndarray]]:
+    """The dataset's posts that training has not seen, and their distinct windows."""
     model = detector.model
-    posts = held_out_posts(dataset, model)
+    adapted_on = traces(Examples(**model.examples).identities) if model.examples else np.empty(0, np.uint64)
+    posts = held_out_posts(dataset, replace(model, seen=np.setdiff1d(model.seen, adapted_on)))
     prepared = detector.prepare(posts["text"].tolist())
     posts, places = posts[prepared.places >= 0], prepared.places[prepared.places >= 0]
-    truth, keys = posts["problematic"].to_numpy(bool), posts["key"].to_numpy()
-    if (fewest := min(len(set(keys[side])) for side in (truth, ~truth))) < MIN_POSTS:
-        raise DataError(
-            f"Adapting needs {MIN_POSTS} posts on each side that the model has not seen, but {dataset.name} has "
-            f"{fewest} on one."
-        )
     vectors = FrozenEncoder(model.encoder, "fp32")(prepared.windows)
-    logits = model.heads(vectors)
-    scores = model.scores(logits, detector.verdict)
-    chosen = worst_windows(scores, prepared.counts)[places]
-    inputs = adapter_inputs(vectors, logits).cpu().double().numpy()[chosen]
-    folds = list(StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0).split(inputs, truth, keys))
-    return Examples(truth, keys, scores[chosen], inputs, folds, prepared.windows)
+    inputs = adapter_inputs(vectors, model.heads(vectors)).cpu().numpy()
+    counts = prepared.counts[places]
+    shifts = first_windows(prepared.counts)[places] - first_windows(counts)
+    windows_in_order = np.arange(counts.sum()) + np.repeat(shifts, counts)
+    truth, keys, openings = posts["problematic"].to_numpy(bool), posts["key"].to_numpy(), posts["opening"].to_numpy()
+    return Examples(inputs[windows_in_order], counts, truth, keys, openings), prepared.windows
 
 
-def _fit(inputs: np.ndarray, truth: np.ndarray, width: int) -> tuple[np.ndarray, float]:
-    """The heads' logits and the far more numerous entries of the vector each get the same total prior variance."""
-    counts = np.where(np.arange(inputs.shape[1]) < width, width, inputs.shape[1] - width)
-    centre, scale = inputs.mean(0), (inputs.std(0) + 1e-6) * np.sqrt(counts)
-    fit = LogisticRegression(C=1.0, max_iter=500).fit((inputs - centre) / scale, truth)
-    weights = fit.coef_[0] / scale
-    return weights, float(fit.intercept_[0] - weights @ centre)
+def _earlier_examples(model: Model, new: Examples) -> Examples:
+    """The posts of earlier rounds, except those that are labelled anew."""
+    if not model.examples:
+        if "adapted" in model.verdicts:
+            log.warning("This model has not kept the posts that it was adapted on, so a new head would forget them.")
+        return new[np.zeros(len(new), bool)]
+    earlier = Examples(**model.examples)
+    return earlier[~is_among(earlier.identities, traces(new.identities)).to_numpy()]
 
 
-def _threshold(goal: Goal, scores: np.ndarray, truth: np.ndarray) -> float:
-    return cut_for(*goal, scores, truth)[0] if goal else best_threshold(scores, truth)
+def _baseline(model: Model) -> Baseline:
+    """A head from an earlier round has seen that round's posts, so the verdict behind it is the one to compare with."""
+    verdicts = list(model.verdicts)
+    is_refitted = bool(model.examples) and verdicts[0] == "adapted"
+    verdict, width = verdicts[1] if is_refitted else verdicts[0], model.encoder.width
+
+    @torch.inference_mode()
+    def score_windows(inputs: np.ndarray) -> np.ndarray:
+        vectors = torch.tensor(inputs[:, :width], device=model.encoder.device)
+        return model.scores(model.heads(vectors), verdict)
+
+    return Baseline(score_windows, model.verdicts[verdict].threshold, width, is_refitted)
 
 
-def _cross_validated(posts: Examples, scores: np.ndarray, goal: Goal) -> np.ndarray:
-    """Each fold's verdicts, at the threshold that the other folds give."""
-    flagged = np.empty(len(scores), bool)
-    for others, held in posts.folds:
-        flagged[held] = scores[held] >= _threshold(goal, scores[others], posts.truth[others])
-    return flagged
+def _describe(adaptation: Adaptation, baseline: Baseline, goal: Goal | None) -> dict[str, Any]:
+    posts = adaptation.measured_on
+    without_head = "the threshold" if goal else "nothing, as no gain was clear"
+    return {
+        "before": binary_metrics(posts.truth, baseline.scores(posts), baseline.threshold),
+        "after": binary_metrics(posts.truth, adaptation.flagged, 0.5),
+        "measured": "held out" if goal else "cross-validated",
+        "changed": "the head and its threshold" if adaptation.head else without_head,
+        "threshold": adaptation.threshold,
+        "at_least": {goal.metric: adaptation.bound} if goal else {},
+    }
 
 
-def _lower_bound(goal: tuple[str, float], scores: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """That of the wanted precision or recall at the best threshold, unless it falls too far short."""
-    name, least = goal
-    if (bound := cut_for(name, least, scores, truth)[1]) <= max(least - SLACK, 0):
-        raise DataError(
-            f"No threshold can be trusted for a {name} of {least} on the {len(truth):,} posts that are new to the "
-            "model. Label more posts, or ask for less."
+def _warn_about_goal(adaptation: Adaptation, goal: Goal | None, earlier_goal: dict[str, Any] | None) -> None:
+    if goal and (adaptation.bound or 0) < goal.least:
+        log.warning("The held-out posts do not confirm a %s of %s. More posts would tell.", goal.metric, goal.least)
+    if earlier_goal and adaptation.head and not goal:
+        log.warning(
+            "The new threshold no longer keeps a %(metric)s of %(least)s. To keep it, adapt on a random sample with "
+            "--min-%(metric)s again.",
+            earlier_goal,
         )
-    return {name: bound}
 
 
-def _clearly_better(new: np.ndarray, old: np.ndarray, truth: np.ndarray) -> bool:
-    """Whether macro-F1 is higher in nine of ten resamples of the posts."""
-    cells = np.ravel_multi_index(np.array([truth, new, old], int), (2, 2, 2))
-    probabilities = np.bincount(cells, minlength=8) / len(truth)
-    draws = np.random.default_rng(0).multinomial(len(truth), probabilities, 1000).reshape(-1, 2, 2, 2)
-    return bool(np.mean(macro_f1(draws.sum(3)) > macro_f1(draws.sum(2))) >= 0.9)
+def _install(model: Model, head: Head) -> None:
+    layer = nn.Linear(len(head.weights), 2).requires_grad_(False)
+    layer.weight.copy_(torch.from_numpy(np.stack([np.zeros_like(head.weights), head.weights])))
+    layer.bias.copy_(torch.tensor([0.0, head.bias]))
+    model.heads["adapted"] = layer.to(model.encoder.device)
+    others = {name: calibration for name, calibration in model.verdicts.items() if name != "adapted"}
+    model.verdicts = {"adapted": Calibration(), **others}
 
 
-def _install(model: Model, weights: np.ndarray, bias: float) -> None:
-    head = nn.Linear(len(weights), 2).requires_grad_(False)
-    head.weight.copy_(torch.from_numpy(np.stack([np.zeros_like(weights), weights])))
-    head.bias.copy_(torch.tensor([0.0, bias]))
-    model.heads["adapted"] = head.to(model.encoder.device)
-    model.verdicts = {"adapted": Calibration()} | {name: v for name, v in model.verdicts.items() if name != "adapted"}
+def _measure_precisions(model: Model, verdict: str, windows: list[np.ndarray]) -> None:
+    """An approval of int8 or bf16 holds for one head and threshold, so it is earned anew.
 
-
-def _measure_precisions(model: Model, windows: list[np.ndarray]) -> None:
-    """So that a model that scored fast still does, few posts are made up to enough by joining their halves."""
-    if any(result["passed"] for measured in model.precisions.values() for result in measured.values()):
-        pairs = np.random.default_rng(0).choice(len(windows), (quantization.POSTS, 2))
-        joined = [np.r_[windows[a][: len(windows[a]) // 2], windows[b][len(windows[b]) // 2 :]] for a, b in pairs]
-        windows = windows + joined
-    model.precisions["adapted"] = quantization.measure_precisions(model, windows[: quantization.POSTS])["adapted"]
+    So that a model that scored fast still can, few posts are made up to enough by joining the halves of two.
+    """
+    was_fast = any(result["passed"] for measured in model.precisions.values() for result in measured.values())
+    if was_fast:
+        count = len(windows)
+        pairs = np.random.default_rng(0).choice(count**2, min(count**2, quantization.POSTS), replace=False)
+        halves = [(windows[first], windows[second]) for first, second in zip(*divmod(pairs, count), strict=True)]
+        windows = windows + [np.r_[first[: len(first) // 2], second[len(second) // 2 :]] for first, second in halves]
+    model.precisions[verdict] = quantization.measure_precisions(model, windows[: quantization.POSTS])[verdict]

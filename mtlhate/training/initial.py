@@ -15,6 +15,7 @@ from mtlhate.model.encoder import Encoder
 from mtlhate.model.folder import Model
 from mtlhate.model.heads import Heads
 from mtlhate.model.pretrained import load_pretrained
+from mtlhate.model.sharing import shareable
 from mtlhate.tasks import labels
 from mtlhate.tasks.base import Task
 from mtlhate.tasks.calibration import Calibration
@@ -107,5 +108,5 @@ def _refuse_other_settings(saved: Model, settings: ModelConfig) -> None:
         "head_width": saved.heads.width,
     }
     for key, value in kept.items():
-        if getattr(settings, key) not in (value, getattr(ModelConfig, key)):
+        if shareable(getattr(settings, key)) not in (shareable(value), getattr(ModelConfig, key)):
             raise ConfigError(f"With 'model.init', 'model.{key}' is that of the saved model. Remove it.")

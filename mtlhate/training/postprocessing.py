@@ -11,6 +11,8 @@ import pandas as pd
 import torch
 import torch.distributed as dist
 
+from mtlhate.console import log
+from mtlhate.data.copies import IDENTITY, traces
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.data.preparation import checksum
 from mtlhate.data.readability import find_languages
@@ -25,6 +27,7 @@ from mtlhate.tasks.categories import HEAD
 from mtlhate.tasks.metrics import auroc, binary_metrics, worst_errors
 from mtlhate.tasks.windows import highest_over_windows
 from mtlhate.training.card import model_card
+from mtlhate.training.chance import chance_warning
 from mtlhate.training.embedding import Embedded, embed
 from mtlhate.training.nch import fit_nch
 
@@ -73,6 +76,8 @@ def finish(module: "MultiTaskModule", data: MultiTaskDataModule, errors: int = 0
         metrics["categories"] = {name: _category_metrics(module.heads, test, name) for name in module.categories}
         outcome = Outcome(model, metrics, _worst_errors(model, validation, data, errors))
         model.card = model_card(model, list(data.datasets.values()), metrics["test"])
+        if warning := chance_warning(metrics["test"], next(iter(model.verdicts), None)):
+            log.warning("%s", warning)
         model.ranges = measure_ranges(module.encoder, data.sample(TRAIN, RANGE_POSTS))
         _measure_precisions(model, data.sample(VALIDATION, quantization.POSTS))
     return outcome
@@ -122,8 +127,8 @@ def _calibrated(module: "MultiTaskModule", data: MultiTaskDataModule, validation
 
 
 def _seen(module: "MultiTaskModule", data: MultiTaskDataModule) -> np.ndarray:
-    used = [d.posts["key"].to_numpy()[d.rows(split)] for d in data.datasets.values() for split in (TRAIN, VALIDATION)]
-    return np.unique(np.concatenate([module.lineage.seen, *used]))
+    used = [d.posts[IDENTITY].iloc[d.rows(split)] for d in data.datasets.values() for split in (TRAIN, VALIDATION)]
+    return np.union1d(module.lineage.seen, traces(pd.concat(used)))
 
 
 def _training_record(module: "MultiTaskModule", data: MultiTaskDataModule) -> dict[str, Any]:

@@ -93,6 +93,7 @@ def run_training(
             stack.enter_context(folder.locked())
         folder.check(config, data)
         if folder.finished:
+            folder.require_model()
             log.info("The run in %s is finished; there is nothing to do.", folder.path)
             return read_json(folder.metrics) if trainer.is_global_zero else None
 
@@ -114,6 +115,7 @@ def run_training(
         metrics = _run_metrics(outcome, module, data, best) | {"posts_per_second": parallel.posts_per_second}
         remove(folder.model)  # left by a job that was killed just before its end
         outcome.model.save(folder.model)
+        write_json(folder.sources, outcome.model.training)
         write_json(folder.metrics, metrics)
         if tracker:
             log_results(tracker, config.wandb, metrics, folder.model, outcome.errors)

@@ -14,6 +14,7 @@ from mtlhate.config import Config, load_config, sweep_trial
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.errors import OutputError, TrainingError
 from mtlhate.files import UNFINISHED, read_json, remove, write_json, write_text
+from mtlhate.model.folder import SOURCES, is_whole
 from mtlhate.training.migrations import early_checksum, with_early_settings
 
 FORMAT = 3
@@ -36,11 +37,21 @@ class RunFolder:
         self.path = path
         self.record, self.config, self.checkpoint = path / "run.json", path / "config.yaml", path / "last.ckpt"
         self.model, self.metrics = path / "model", path / "metrics.json"
+        self.sources = path / SOURCES
 
     @property
     def finished(self) -> bool:
         """Whether the run is done. Its metrics are written last."""
         return self.metrics.exists()
+
+    def require_model(self) -> None:
+        """Refuse a finished run whose model was moved or deleted, and say how to get it back."""
+        if not is_whole(self.model):
+            how = f"from {self.checkpoint.name}" if self.checkpoint.exists() else "by training from the start"
+            raise TrainingError(
+                f"The run in {self.path} is finished, but its model is gone or incomplete. Put it back, or delete "
+                f"{self.metrics} and run this again to make it {how}."
+            )
 
     @contextmanager
     def locked(self) -> Iterator[None]:

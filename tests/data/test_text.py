@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mtlhate.config import ModelConfig
-from mtlhate.data.cache import TokenCache, hash64
+from mtlhate.data.cache import TokenCache
 from mtlhate.data.cleaning import CLEANINGS, Cleaner, fingerprint
+from mtlhate.data.copies import hash64
 from mtlhate.model.pretrained import load_pretrained
 from tests.support import DEMO, Process, assert_same_run, cli, metrics, write_config
 

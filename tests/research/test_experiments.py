@@ -1,15 +1,17 @@
 import json
 import re
+import shutil
+import sys
 
 import pandas as pd
 import pytest
 from scipy import stats
 
-from mtlhate import run_experiment
+from mtlhate import Detector, run_experiment
 from mtlhate.config import load_experiment
 from mtlhate.research.experiments.designs import DESIGNS
 from mtlhate.research.experiments.experiment import Experiment
-from tests.support import CHAT, DATASETS, FORUM, ROOT, Process, cli, metrics, write_config
+from tests.support import CHAT, DATASETS, FORUM, ROOT, Process, cli, make_encoder, metrics, write_config
 
 
 @pytest.fixture(scope="module")
@@ -67,8 +69,13 @@ def test_leave_one_out_keeps_the_targets_posts_out_of_training(lab):
     assert "3 runs, 0 to train" in cli("experiment", lab, "--plan").ok().out
 
 
-def test_transfer_fills_all_but_the_diagonal(lab):
+def test_transfer_fills_all_but_the_diagonal_and_scores_in_fp32(lab, monkeypatch):
+    asked, load = set(), Detector.load
+    monkeypatch.setattr(
+        Detector, "load", lambda *a, **options: asked.add(options.get("precision")) or load(*a, **options)
+    )
     _, output = experiment(lab, "transfer")
+    assert asked == {"fp32"}
     matrix = table(output, "macro-f1")
     assert {(row, column) for row in matrix.index for column in matrix if pd.isna(matrix.loc[row, column])} == {
         (f"from {name}", name) for name in ("forum", "chat", "my_third")
@@ -148,8 +155,59 @@ def test_zero_shot_and_fine_tuned_models_in_one_table(lab, encoder, tmp_path):
     assert figures.loc["plain, label embedding", "English B"] == pytest.approx(direct["macro_f1"], abs=1e-4)
     (run,) = (lab.parent / "store").glob("olid_a+olid_b-*")
     assert metrics(run)["data"]["olid_a"]["splits"]["train"] in (50, 51)
+    narrow = tuned.replace("overrides", "test: [olid_a], overrides")
+    twins = f"experiment.models={{wide: {tuned}, narrow: {narrow}}}"
+    scores = pd.read_csv(experiment(lab, "compare", twins, *options)[1] / "scores.csv")
+    assert scores.query("model == 'TF-IDF'")["target"].tolist() == ["olid_a", "olid_b"]
+    on_chat = [f"{{model: {encoder}, train: [chat], test: [{test}]}}" for test in ("olid_a", "second")]
+    copy = "datasets.second={module: 'mtlhate.corpora.olid:OlidA'}"
+    twins = f"experiment.models={{one: {on_chat[0]}, other: {on_chat[1]}}}"
+    scores = run_experiment(lab, "experiment.protocol=compare", f"output={output}", twins, *options, copy).scores
+    assert scores["model"].tolist() == ["one, fine-tuned", "other, fine-tuned"]
     others = models.replace("test: [olid_b]", "test: [chat]")
     assert "official test sets" in cli("experiment", lab, "experiment.protocol=compare", others, *options).error()
+
+
+def run_names(config, *overrides):
+    return {run.folder.name for run in Experiment(load_experiment(config, overrides)).runs}
+
+
+@pytest.mark.parametrize("setting", ["model.encoder", "model.init"])
+def test_runs_are_not_reused_after_a_local_model_changed(lab, run, encoder, tmp_path, setting):
+    folder = shutil.copytree(encoder if setting == "model.encoder" else run, tmp_path / "start")
+    before = run_names(lab, f"{setting}={folder}")
+    next(folder.rglob("model.safetensors")).touch()
+    assert run_names(lab, f"{setting}={folder}") == before
+    other = make_encoder(tmp_path / "other", initializer_range=0.2)
+    shutil.copy(other / "model.safetensors", next(folder.rglob("model.safetensors")))
+    assert not run_names(lab, f"{setting}={folder}") & before
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["datasets.chat.loss={}/own_parts.py:Own", "training.sampler=own_parts:Own", "trainer.callbacks=[own_parts.Own]"],
+)
+def test_runs_are_not_reused_after_a_plug_in_changed(lab, tmp_path, monkeypatch, setting):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "own_parts", raising=False)
+    code = "from pytorch_lightning import Callback\n\nclass Own(Callback):\n    power = {}\n"
+    names = []
+    for power in (1, 1, 2):
+        (tmp_path / "own_parts.py").write_text(code.format(power))
+        names.append(run_names(lab, setting.format(tmp_path), "experiment.targets=[forum]"))
+    assert names[0] == names[1] != names[2]
+
+
+@pytest.mark.parametrize(
+    "setting", ["votes: [fine, bad], problematic: [bad]", "label: verdict, problematic: [hate], target: group"]
+)
+def test_runs_are_not_reused_after_soft_labels_or_targeted_groups_changed(lab, tmp_path, setting):
+    is_bad, names = CHAT["verdict"] == "hate", []
+    for majority, group in ((3, "women"), (4, "women, religion")):
+        columns = {"bad": is_bad * majority + 1, "fine": ~is_bad * majority + 1, "group": group}
+        CHAT.assign(**columns).to_csv(tmp_path / "own.csv")
+        names.append(run_names(lab, f"datasets.own={{path: {tmp_path}/own.csv, text: message, {setting}}}"))
+    assert not names[0] & names[1]
 
 
 def test_published_rows_stand_beside_ours():

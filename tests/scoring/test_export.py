@@ -1,11 +1,12 @@
 import json
+import sys
 
 import numpy as np
 import onnxruntime
 import pytest
 
 import mtlhate
-from tests.support import FORUM, cli, make_encoder, write_config
+from tests.support import FORUM, ROOT, cli, make_encoder, write_config
 
 
 def assert_export_matches(run, folder, verdict):
@@ -28,6 +29,8 @@ def assert_export_matches(run, folder, verdict):
 
 def test_the_graph_gives_the_librarys_scores_at_any_size(run, tmp_path):
     assert_export_matches(run, tmp_path / "onnx", "mv")
+    exported = b"".join(file.read_bytes() for file in (tmp_path / "onnx").iterdir())
+    assert not [root for root in (ROOT, sys.prefix, tmp_path.parent) if str(root).encode() in exported]
 
 
 @pytest.mark.parametrize("family", ["roberta", "modernbert"])

@@ -1,12 +1,16 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
+import mtlhate
 from mtlhate import Detector
+from mtlhate.errors import DataError
 from mtlhate.model.fast.frozen import precisions
 from mtlhate.model.folder import Model
-from mtlhate.training.bounds import cut_for
+from mtlhate.training.bounds import RISK, Goal, threshold_for_recall
 from tests.support import CHAT, cli, metrics
+from tests.training.simulated_adapt import simulate
 
 POSTS = pd.concat([CHAT.assign(message=CHAT["message"] + ending) for ending in (" Yes.", " No.")], ignore_index=True)
 
@@ -38,37 +42,83 @@ def test_without_a_clear_gain_the_model_stays_as_it_was(run, tmp_path):
 
 
 @pytest.mark.parametrize("goal", ["precision", "recall"])
-def test_a_threshold_for_a_wanted_precision_or_recall(run, tmp_path, goal):
-    flagged = (POSTS["verdict"] == "hate") ^ (np.random.default_rng(0).random(len(POSTS)) < 0.08)
+def test_the_bound_is_that_of_the_saved_model_on_the_held_out_posts(run, tmp_path, goal):
+    flagged = (POSTS["verdict"] == "hate") ^ (np.random.default_rng(0).random(len(POSTS)) < 0.04)
     figures = adapt(run, tmp_path, flagged, f"--min-{goal}", "0.8").json()
-    assert 0.8 <= figures["after"]["classes"]["problematic"][goal] < 0.95
-    assert figures["at_least"][goal] >= 0.8
-    assert Detector.load(tmp_path / "adapted").threshold == figures["threshold"]
+    adapted = Detector.load(tmp_path / "adapted", precision="fp32")
+    assert adapted.threshold == figures["threshold"]
+    held_out = adapted.model.examples["keys"] % 2 == 1
+    verdicts = adapted.predict(POSTS["message"])["problematic_score"] >= adapted.threshold - 1e-6
+    confusion = pd.crosstab(flagged[held_out], verdicts[held_out]).to_numpy()
+    assert figures["after"]["confusion"] == confusion.tolist()
+    total = confusion[:, 1].sum() if goal == "precision" else confusion[1].sum()
+    exact = stats.binomtest(confusion[1, 1], total, alternative="greater").proportion_ci(0.9).low
+    assert figures["at_least"] == {goal: pytest.approx(exact)}
+    assert figures["after"]["classes"]["problematic"][goal] >= 0.8
 
 
-@pytest.mark.parametrize("goal", ["precision", "recall"])
-def test_the_wanted_figure_holds_on_new_posts(goal):
-    """Scores are uniform and calibrated, so a cut's true precision is (1 + cut) / 2, and its recall 1 - cut²."""
-    random, reached = np.random.default_rng(0), []
-    for _ in range(200):
-        scores = random.random(600)
-        cut, trusted = cut_for(goal, 0.9, scores, random.random(600) < scores)
-        reached += [(1 + cut) / 2 if goal == "precision" else 1 - cut**2] * (trusted >= 0.9)
-    assert len(reached) > 150
-    assert np.mean(np.array(reached) >= 0.9) > 0.85
-    assert np.mean(reached) < 0.95
+@pytest.mark.parametrize(("metric", "ceiling", "least_accepted"), [("precision", 0.9, 0.2), ("recall", 1.0, 1.0)])
+def test_the_bound_holds_among_accepted_runs_also_where_the_goal_is_barely_reachable(metric, ceiling, least_accepted):
+    runs = simulate(Goal(metric, 0.9), posts=500, ceiling=ceiling, runs=80)
+    assert len(runs) >= least_accepted * 80
+    assert 0 < runs["new_head"].mean() < 1
+    assert (runs[metric] < runs["bound"]).sum() <= stats.binom.ppf(0.95, len(runs), RISK)
+    assert (runs[metric] - runs["bound"]).median() < 0.15
 
 
-@pytest.mark.parametrize(("problematic", "bound"), [(16, 0.1 ** (1 / 16)), (12, None)])
-def test_few_posts_give_a_threshold_only_if_its_bound_is_near(run, tmp_path, problematic, bound):
-    scores = Detector.load(run).predict(POSTS["message"])["problematic_score"].sort_values()
-    chosen = POSTS.loc[[*scores.index[:30], *scores.index[-problematic:]], ["message"]]
-    chosen.assign(label=[0] * 30 + [1] * problematic).to_csv(tmp_path / "few.csv")
-    result = cli("adapt", run, tmp_path / "few.csv", "-o", tmp_path / "adapted", "--min-precision", "0.9", "--json")
+@pytest.mark.parametrize(("posts", "bound"), [(22, 0.1 ** (1 / 22)), (16, 0.1 ** (1 / 16)), (12, None)])
+def test_few_posts_give_a_recall_only_if_its_bound_is_near(posts, bound):
+    scores = np.linspace(0.2, 0.9, posts)
     if bound:
-        assert result.json()["at_least"] == {"precision": pytest.approx(bound)}
+        assert threshold_for_recall(Goal("recall", 0.9), scores) == pytest.approx((0.2, bound))
     else:
-        assert "No threshold can be trusted" in result.error()
+        with pytest.raises(DataError, match="No threshold can be trusted"):
+            threshold_for_recall(Goal("recall", 0.9), scores)
+
+
+def test_a_moved_threshold_must_earn_a_fast_precision_anew(run, tmp_path):
+    model = Model.load(run)
+    model.precisions["joint"] = {"int8": {"passed": True, "margin": 123.0}, "other": {"passed": True, "margin": 0.1}}
+    model.save(tmp_path / "base")
+    flagged = Detector.load(run).predict(POSTS["message"])["problematic"]
+    assert adapt(tmp_path / "base", tmp_path, flagged, "--min-recall", "0.8").json()["changed"] == "the threshold"
+    measured = Model.load(tmp_path / "adapted").precisions["joint"]
+    assert set(measured) == set(precisions(model.encoder)) - {"fp32"}
+    assert all(result["margin"] < 123 and result["posts"] == 1024 for result in measured.values())
+
+
+def test_rounds_add_up_to_one_round_on_all_their_posts_and_store_no_text(run, tmp_path):
+    posts = pd.DataFrame({"text": POSTS["message"], "label": POSTS["verdict"] == "abuse"})
+    posts.loc[3, "text"] = " ".join(POSTS["message"][:12])  # a post of several windows
+    once = mtlhate.adapt(run, posts, tmp_path / "once")
+    mistaken = posts[:200].assign(label=posts["label"] ^ (posts.index >= 190))
+    mtlhate.adapt(run, mistaken, tmp_path / "1")
+    second = mtlhate.adapt(tmp_path / "1", posts[190:-1], tmp_path / "2")
+    assert (second["earlier_posts"], second["left_out"]) == (190, {})
+    third = mtlhate.adapt(tmp_path / "2", posts[-1:], tmp_path / "3")
+    assert third["after"] == once["after"]
+    rounds, single = (
+        Detector.load(tmp_path / name, precision="fp32").predict(CHAT["message"]) for name in ("3", "once")
+    )
+    pd.testing.assert_frame_equal(rounds, single, atol=1e-3)
+    stored = b"".join(file.read_bytes() for file in (tmp_path / "3").rglob("*") if file.is_file())
+    assert not [text for text in CHAT["message"] if text.encode() in stored]
+    again = mtlhate.adapt(tmp_path / "3", posts, tmp_path / "4")
+    assert (again["earlier_posts"], again["after"]["posts"]) == (0, len(posts))
+
+
+def test_a_round_that_changes_nothing_still_counts_later(run, tmp_path):
+    posts = Detector.load(run).predict(POSTS["message"]).assign(text=POSTS["message"])
+    first = mtlhate.adapt(run, posts[:100], tmp_path / "1", label_column="problematic")
+    assert first["changed"].startswith("nothing")
+    second = mtlhate.adapt(tmp_path / "1", posts[100:], tmp_path / "2", label_column="problematic")
+    assert second["after"]["posts"] == len(posts)
+
+
+def test_a_round_that_gives_up_an_earlier_goal_says_so(run, tmp_path):
+    adapt(run, tmp_path, POSTS["verdict"] == "abuse", "--min-recall", "0.8").ok()
+    result = cli("adapt", tmp_path / "adapted", tmp_path / "policy.csv", "-o", tmp_path / "again").ok()
+    assert "no longer keeps a recall of 0.8" in result.err
 
 
 def test_a_precision_that_the_posts_do_not_support_is_refused(run, tmp_path):

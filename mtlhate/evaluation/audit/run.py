@@ -9,6 +9,7 @@ import pandas as pd
 from mtlhate.config import DatasetConfig
 from mtlhate.console import log
 from mtlhate.data.cache import identities
+from mtlhate.data.copies import is_among
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.evaluation.audit.report import write_report
 from mtlhate.evaluation.audit.sets import AuditPosts, Sampling, find_sets, read_own, read_set
@@ -120,7 +121,7 @@ def _measure(scorer: Scorer, sets: Mapping[str, AuditPosts], source: str, sampli
 
 def _count_seen(scorer: Scorer, texts: pd.Series) -> int | None:
     model = model_of(scorer)
-    return int(identities(texts, model.tokenizer.clean)["key"].isin(model.seen).sum()) if model else None
+    return int(is_among(identities(texts, model.tokenizer.clean), model.seen).sum()) if model else None
 
 
 def _check_output(output: Path) -> None:

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -53,7 +54,10 @@ class Experiment:
             entry for seed in seeds for target in study.targets for entry in self.design.entries(study, seed, target)
         ]
         _require_fit(config, [dataset for dataset in datasets if dataset.name in config.datasets])
-        self.runs = list({run.folder: run for run, _ in self.entries}.values())
+        by_folder: dict[Path, Run] = {}
+        for run, _ in self.entries:
+            by_folder[run.folder] = by_folder.get(run.folder, run).together_with(run)
+        self.runs = list(by_folder.values())
 
     def plan(self) -> tuple[str, pd.DataFrame]:
         """Return a summary, and a row for each run."""
@@ -137,7 +141,7 @@ class Experiment:
                     )
         if not rows:
             raise TrainingError(f"Every run failed. The first: {next(iter(failures.values()))}")
-        scores = pd.DataFrame(rows)
+        scores = pd.DataFrame(rows).drop_duplicates(["model", "target", "seed"])  # every compared model brings TF-IDF
         order = {name: place for place, name in enumerate(self.config.datasets)}
         scores = scores.sort_values("target", key=lambda targets: targets.map(order), kind="stable")
         return Results(self.design, self.config, scores, self.design.tables(scores), failures)

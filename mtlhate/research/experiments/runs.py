@@ -14,6 +14,7 @@ from mtlhate.data import registry
 from mtlhate.evaluation.evaluate import evaluate_dataset
 from mtlhate.files import as_path, read_json, remove, write_json
 from mtlhate.research.experiments.baseline import tfidf
+from mtlhate.research.experiments.local_files import LocalFiles
 from mtlhate.research.zeroshot.questions import LEVELS
 from mtlhate.research.zeroshot.run import evaluate_zero_shot
 from mtlhate.scoring.detector import Detector
@@ -70,7 +71,8 @@ class Run:
             training.run_training(self.config)
             remove(stored.checkpoint)  # several times the model's size, in each of many runs
         if missing := [name for name in self.unseen if not self._unseen_file(name).exists()]:
-            detector = Detector.load(self.folder, device=self.config.device, trust_code=True)  # the config named it
+            # The config named any code that the model holds, so that is trusted.
+            detector = Detector.load(self.folder, device=self.config.device, precision="fp32", trust_code=True)
             for name in missing:
                 dataset = registry.create(name, self.unseen[name], self.config.data_dir)
                 write_json(self._unseen_file(name), evaluate_dataset(detector, dataset))
@@ -79,8 +81,12 @@ class Run:
                 self._tfidf_file, tfidf(self.config, left_out=[n for n in self.unseen if n in self.config.exclude])
             )
 
+    def together_with(self, other: "Run") -> "Run":
+        """Return the run that also does the tests of another use of the same training."""
+        return replace(self, unseen=self.unseen | other.unseen, with_tfidf=self.with_tfidf or other.with_tfidf)
+
     def _unseen_file(self, name: str) -> Path:
-        return self.folder / "unseen" / f"{name}-{self.versions[name]}.json"
+        return self.folder / "unseen" / f"{name}-{self.versions[name]}-fp32.json"
 
     @property
     def _tfidf_file(self) -> Path:
@@ -113,6 +119,7 @@ class Study:
 
     config: ExperimentConfig
     versions: Mapping[str, str]
+    local_files: LocalFiles = field(default_factory=LocalFiles)
 
     @property
     def targets(self) -> list[str]:
@@ -150,6 +157,7 @@ class Study:
         identity = [
             _as_named(essentials(asdict(config))) | {"recipe": "paper" if config.recipe == "paper" else "default"},
             {name: self.versions[name] for name in datasets | config.exclude},
+            *self.local_files.of_training(config),
         ]
         about = "+".join(datasets) if len(datasets) < 3 else f"{len(datasets)}-datasets"
         name = f"without-{left_out[0]}" if left_out else about
@@ -160,6 +168,7 @@ class Study:
         """Plan the test of a model that is not trained."""
         base = self.config
         identity = [entry.model, entry.precision, self.versions[target], *map(asdict, LEVELS.values())]
+        identity += self.local_files.of_model(entry.model)
         config = Config(
             self._folder(f"zero-shot-{Path(entry.model).name}-{target}", identity),
             seed=base.experiment.seeds[0],

@@ -37,7 +37,9 @@ datasets:
     group: null
     weight: 1.0
     encoding: utf-8
-    quoted: true
+    quoted: null
+    header: true
+    sheet: null
     parent: null
     parent_labels: null
     least_confidence: null
@@ -69,7 +71,9 @@ datasets:
     group: null
     weight: 1.0
     encoding: utf-8
-    quoted: true
+    quoted: null
+    header: true
+    sheet: null
     parent: chat
     parent_labels: null
     least_confidence: null
@@ -99,7 +103,9 @@ datasets:
     group: null
     weight: 1.0
     encoding: utf-8
-    quoted: true
+    quoted: null
+    header: true
+    sheet: null
     parent: chat
     parent_labels: null
     least_confidence: null
@@ -130,7 +136,9 @@ datasets:
     group: null
     weight: 1.0
     encoding: utf-8
-    quoted: true
+    quoted: null
+    header: true
+    sheet: null
     parent: chat
     parent_labels: null
     least_confidence: null
