@@ -32,7 +32,7 @@ def run(tmp_path_factory, encoder):
     """A finished run with every kind of verdict. Tests only read it."""
     folder = tmp_path_factory.mktemp("trained")
     model = {"verdicts": ["joint", "mean", "mv", "nch"]}
-    config = write_config(folder, encoder, model=model, trainer={"max_epochs": 15}, training={"learning_rate": 3e-3})
+    config = write_config(folder, encoder, model=model, trainer={"max_epochs": 20}, training={"learning_rate": 3e-3})
     cli("train", config).ok()
     return folder / "run"
 

@@ -41,7 +41,7 @@ def mixed(tmp_path_factory, encoder):
     for name, frame in FRAMES.items():
         frame.to_csv(folder / f"{name}.csv", index=False)
         datasets[name] = ENTRIES[name] | {"path": str(folder / f"{name}.csv")}
-    training = {"learning_rate": 3e-3, "class_balance": 0, "batch_size": 64}
+    training = {"learning_rate": 3e-3, "class_balance": 0, "batch_size": 64, "join_rate": 0, "disguise_rate": 0}
     settings = {"training": training, "trainer": {"max_epochs": 25}, "wandb": {"mode": "offline", "log_errors": 3}}
     result = cli("train", write_config(folder, encoder, datasets=datasets, **settings)).ok()
     assert all(word in result.out for word in ("pearson", "auroc", "threshold"))

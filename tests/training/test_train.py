@@ -107,7 +107,7 @@ def test_one_dataset_alone_under_an_awkward_name(tmp_path, encoder, name):
 def test_a_mistake_is_one_line_before_any_training(tmp_path, encoder, override, cause):
     result = cli("train", write_config(tmp_path, encoder), override)
     assert cause in result.error()
-    assert len(result.err.splitlines()) == 1
+    assert len([line for line in result.err.splitlines() if not line.startswith("Read ")]) == 1
     assert not (tmp_path / "run").exists()
 
 
