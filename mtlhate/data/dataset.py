@@ -15,11 +15,12 @@ from torch.utils.data import BatchSampler, DataLoader, SubsetRandomSampler
 from mtlhate.config import DatasetConfig, components
 from mtlhate.config.loading import as_section
 from mtlhate.config.schema import TrainingConfig, default_data_dir
-from mtlhate.data import soft_labels, splits
-from mtlhate.data.category_labels import implied_categories, parse_rules, targeted_groups
+from mtlhate.data import splits
+from mtlhate.data.category_labels import implied_categories
 from mtlhate.data.cleaning import refuse_overlong
 from mtlhate.data.downloads import Download
-from mtlhate.data.targets import by_side, is_unlabelled, read_labels, read_votes
+from mtlhate.data.labelling import load_categories, load_labels
+from mtlhate.data.targets import Labelled, by_side
 from mtlhate.errors import DataError, MtlhateError, suggest
 from mtlhate.files import as_path
 from mtlhate.tasks import labels
@@ -86,9 +87,14 @@ class DatasetModule(LightningDataModule):
 
     is_registered = False  # whether it was found by its name, through an entry point
     name: str
-    posts: pd.DataFrame  # `load` sets these three; see `splits` for the columns
+    posts: pd.DataFrame  # `load` sets this and the following; see `splits` for its columns
     task: Task
     targets: np.ndarray
+    soft_targets: np.ndarray  # with `soft_labels`, those alone
+    labelled: Labelled
+    has_plain_labels: bool  # whether `posts["label"]` says all that `targets` does
+    category_rules: dict[str, tuple[list[str], list[str]]]
+    targeted_groups: dict[str, np.ndarray]
 
     def __init__(
         self,
@@ -167,19 +173,19 @@ class DatasetModule(LightningDataModule):
     def load(self) -> None:
         """Read the rows into `posts`, and their labels into `task` and `targets`."""
         table = self._read_checked()
-        posts = self.posts = pd.DataFrame({"text": self._column(table, "text")})
+        posts = self.posts = pd.DataFrame({"text": self.cells_of(table, "text")})
         lengths = posts["text"].str.len()
         refuse_overlong(lengths.max(), f"Row {lengths.argmax() + 1} of dataset '{self.name}'")
-        posts["dropped"] = self._column(table, "dropped") if "dropped" in table else ""
+        posts["dropped"] = self.cells_of(table, "dropped") if "dropped" in table else ""
         split = self.column_for("split", table)
-        posts["split"] = splits.parse_splits(self._column(table, split), self.name) if split else np.int8(splits.UNSET)
+        posts["split"] = splits.parse_splits(self.cells_of(table, split), self.name) if split else np.int8(splits.UNSET)
         if group := self.column_for("group", table):
-            names = self._column(table, group).str.strip().str.casefold()
+            names = self.cells_of(table, group).str.strip().str.casefold()
             posts["group"] = pd.util.hash_array(names.where(names != "", posts["text"]).to_numpy(object))
-        self.details = pd.DataFrame({name: self._column(table, self.detail_column(name)) for name in self.breakdown})
+        self.details = pd.DataFrame({name: self.cells_of(table, self.detail_column(name)) for name in self.breakdown})
         self._texts = pa.array(posts["text"])
-        self._load_labels(table)
-        self._load_categories(table)
+        load_labels(self, table)
+        load_categories(self, table)
         self.is_loaded = True
 
     def column_for(self, setting: str, table: pd.DataFrame) -> str | None:
@@ -195,6 +201,11 @@ class DatasetModule(LightningDataModule):
         """Return the name of each label or vote column, and the column in which `read` puts it."""
         named = self.settings.votes or labels.listed(self.settings.label) or self.votes or self.label_columns
         return {name: name for name in labels.listed(named)}
+
+    def label_renames(self, table: pd.DataFrame) -> dict[str, str | None]:
+        """Return the new name of each label that is renamed, or None for one whose rows are dropped."""
+        renames = {str(old): new if new is None else str(new) for old, new in self.labels.items()}
+        return renames | (self.settings.labels or {})
 
     def rows(self, split: int) -> np.ndarray:
         """Return the numbers of the rows that are in use in a split."""
@@ -213,7 +224,7 @@ class DatasetModule(LightningDataModule):
     def category_targets(self) -> pd.DataFrame:
         """Return each row's probability of each category that the labels speak of, with NaN where they do not tell."""
         implied = implied_categories(self.task, self.targets, self.category_rules)
-        return pd.DataFrame(implied | self._targeted_groups, self.posts.index)
+        return pd.DataFrame(implied | self.targeted_groups, self.posts.index)
 
     def summary(self) -> dict[str, Any]:
         """Count the rows that were read, by label, by the reason for dropping them, and by split."""
@@ -272,67 +283,11 @@ class DatasetModule(LightningDataModule):
             raise DataError(f"Dataset '{self.name}': the column 'dropped' must hold a reason as text, or be empty.")
         return table
 
-    def _column(self, table: pd.DataFrame, name: str) -> pd.Series:
+    def cells_of(self, table: pd.DataFrame, name: str) -> pd.Series:
+        """Return a column of what `read` gave as text, with "" for a missing value."""
         if name not in table:
             raise DataError(f"Dataset '{self.name}' has no column '{name}'. {suggest(name, map(str, table))}")
         return table[name].astype("string[pyarrow]").fillna("")
-
-    def _load_labels(self, table: pd.DataFrame) -> None:
-        task = self.task = self._new_task()
-        renames = {str(old): new if new is None else str(new) for old, new in self.labels.items()}
-        renames |= self.settings.labels or {}
-        cells = pd.DataFrame({name: self._column(table, column) for name, column in self.target_columns().items()})
-        has_votes = bool(self.settings.votes or (self.votes and not self.settings.label))
-        in_use = self.posts["dropped"] == ""
-        read = read_votes(task, cells, renames) if has_votes else read_labels(task, cells, renames, in_use)
-        self.labelled, self.targets = read, read.targets
-        self.has_plain_labels = type(task) is SingleLabelTask and not (has_votes or self.soft_labels)
-        flagged = set(map(labels.fold, task.problematic))
-        task.problematic = [label for label in task.labels if labels.fold(label) in flagged]
-
-        unlabelled = is_unlabelled(self.targets)
-        splits.drop(self.posts, read.left_out, "label left out")
-        splits.drop(self.posts, pd.Series(unlabelled), "no label")
-        self.posts["label"] = np.where(unlabelled, -1, task.strata(self.targets) if task.labels else -1)
-        if self.soft_labels:
-            weights = soft_labels.columns_of(table)
-            self.soft_targets = soft_labels.to_targets(weights, renames, task.labels, self.name)
-            self.targets = np.where(np.isnan(self.soft_targets), self.targets, self.soft_targets)
-            self._drop_uncertain(weights.max(axis=1), table)
-        elif has_votes:
-            self._drop_uncertain(pd.Series(self.targets.max(1)), table)
-        elif (self.settings.least_confidence, self.settings.most_deviation) != (None, None):
-            raise DataError(f"Dataset '{self.name}' has no soft labels for 'least_confidence' or 'most_deviation'.")
-
-    def _load_categories(self, table: pd.DataFrame) -> None:
-        declared = self.categories if self.settings.categories is None else self.settings.categories
-        self.category_rules = parse_rules(declared, self.name)
-        if self.settings.categories is None and self.settings.labels:  # the class's rules name the labels as they were
-            self.category_rules = {}
-        column = self.detail_column(self.settings.target) if self.settings.target else self.target_column
-        self._targeted_groups = targeted_groups(self._column(table, column), self.name) if column else {}
-
-    def _new_task(self) -> Task:
-        settings = self.settings
-        self.problematic = [] if self.is_auxiliary else labels.listed(settings.problematic or self.problematic)
-        return components.build(
-            components.as_component(settings.task or self.task_type, f"datasets.{self.name}.task"),
-            Task,
-            f"the task of '{self.name}'",
-            name=self.name,
-            problematic=self.problematic,
-            parent=self.parent,
-            parent_labels=labels.listed(settings.parent_labels or self.parent_labels),
-            head=settings.head,
-        )
-
-    def _drop_uncertain(self, confidence: pd.Series, table: pd.DataFrame) -> None:
-        least, most = self.settings.least_confidence, self.settings.most_deviation
-        splits.drop(self.posts, confidence < (self.least_confidence if least is None else least), "uncertain label")
-        if most is not None:
-            if "deviation" not in table:
-                raise DataError(f"Dataset '{self.name}' has no column 'deviation' for 'most_deviation' to filter.")
-            splits.drop(self.posts, table["deviation"] > most, "uncertain label")
 
 
 def _unchanged(rows: Rows) -> Rows:

@@ -64,7 +64,7 @@ class FrameDataset(Declared):
         self.frame = pd.DataFrame(frame).rename(columns=str)
 
     def read(self) -> pd.DataFrame:
-        found = {ours: self._column(self.frame, theirs) for ours, theirs in self.columns().items()}
+        found = {ours: self.cells_of(self.frame, theirs) for ours, theirs in self.columns().items()}
         return pd.DataFrame({ours: cells.array for ours, cells in found.items()})
 
 
@@ -92,12 +92,12 @@ class Files(Declared):
 class HuggingFace(Declared):
     """A Hugging Face dataset. Its own splits are pooled and split anew, unless `split: publisher` is set."""
 
-    def _load_labels(self, table: pd.DataFrame) -> None:
+    def label_renames(self, table: pd.DataFrame) -> dict[str, str | None]:
         """The hub gives -1 to rows whose label is withheld. It is a class only where the settings name it."""
         has_classes = self.settings.task in (None, "single_label", "multilabel") and not self.settings.votes
         if has_classes and not labels.is_among("-1", self.settings.problematic or ()):
             self.labels = {"-1": ""}
-        super()._load_labels(table)
+        return super().label_renames(table)
 
     def read(self) -> pd.DataFrame:
         source = str(self.settings.huggingface)

@@ -15,7 +15,8 @@ from mtlhate.evaluation.labelled import dataset_for, held_out_posts, path_or_fra
 from mtlhate.evaluation.rates import group_names, rates, rates_by
 from mtlhate.model.folder import Model
 from mtlhate.scoring.classifier import Scorer, load_scorer, model_of
-from mtlhate.scoring.detector import Columns, Detector
+from mtlhate.scoring.detector import Detector
+from mtlhate.scoring.outputs import Columns
 from mtlhate.tasks import labels
 from mtlhate.tasks.base import Task
 from mtlhate.tasks.metrics import auroc, binary_metrics, calibration_error, worst_errors

@@ -37,11 +37,11 @@ class LabelledFile(Declared):
     def read(self) -> pd.DataFrame:
         return self.source.read(self.columns())
 
-    def _load_labels(self, table: pd.DataFrame) -> None:
+    def label_renames(self, table: pd.DataFrame) -> dict[str, str | None]:
         if self.harmless and self.settings.problematic:
             written = labels.tidy(table["label"], self.name).unique()
             self.labels = {label: None for label in written if label and not labels.is_among(label, self.named)}
-        super()._load_labels(table)
+        return super().label_renames(table)
 
 
 def settle_problematic(module: DatasetModule, known: Iterable[tuple[str, bool]]) -> None:

@@ -19,7 +19,8 @@ from mtlhate.data.cleaning import MAX_POST_CHARS
 from mtlhate.data.posts import open_posts, with_columns
 from mtlhate.errors import OutputError
 from mtlhate.files import as_path
-from mtlhate.scoring.detector import CHUNK, Detector, Prepared, warn_of_unreadable
+from mtlhate.scoring.detector import CHUNK, Detector, warn_of_unreadable
+from mtlhate.scoring.outputs import Prepared
 from mtlhate.scoring.parts import Parts
 from mtlhate.tables import Table, TableOptions, check_output, write_table
 from mtlhate.tables.cells import as_text, values_at

@@ -1,7 +1,6 @@
 """One object that loads a trained model and scores posts."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import length_hint
 from pathlib import Path
@@ -22,6 +21,7 @@ from mtlhate.scoring.chunks import chunks_of
 from mtlhate.scoring.explanation import explain, head_of
 from mtlhate.scoring.forking import release_threads_at_fork
 from mtlhate.scoring.hierarchy import head_columns
+from mtlhate.scoring.outputs import Columns, Outputs, Prepared
 from mtlhate.tasks import labels
 from mtlhate.tasks.categories import HEAD
 from mtlhate.tasks.verdicts import Logits
@@ -29,45 +29,7 @@ from mtlhate.tasks.windows import highest_over_windows
 
 CHUNK = 8192
 LONG_JOB = 2000  # posts, from which a progress bar shows
-Columns = dict[str, np.ndarray]
 Posts = Iterable[str | None] | str | None
-
-
-@dataclass
-class Prepared:
-    """Posts cleaned and tokenised, each distinct one once."""
-
-    windows: list[np.ndarray]
-    counts: np.ndarray  # of windows, for each distinct post
-    places: np.ndarray  # of each post among the distinct ones; -1 for an empty post
-    unreadable: np.ndarray  # for each post
-
-    def for_each_post(self, values: np.ndarray, if_empty: float) -> np.ndarray:
-        """Turn a row for each distinct post into a row for each post."""
-        filler = np.full((1, *values.shape[1:]), if_empty)
-        return np.concatenate([values, filler])[self.places]
-
-
-@dataclass
-class Outputs:
-    """What a model says of some posts, before it is laid out in columns."""
-
-    scores: Columns  # by verdict
-    predictions: Columns  # by dataset
-    categories: Columns  # each one's scores
-    is_empty: np.ndarray
-    unreadable: np.ndarray
-
-    @classmethod
-    def concatenate(cls, parts: list["Outputs"]) -> "Outputs":
-        """Join the outputs for consecutive runs of posts."""
-        return cls(
-            {name: np.concatenate([part.scores[name] for part in parts]) for name in parts[0].scores},
-            {name: np.concatenate([part.predictions[name] for part in parts]) for name in parts[0].predictions},
-            {name: np.concatenate([part.categories[name] for part in parts]) for name in parts[0].categories},
-            np.concatenate([part.is_empty for part in parts]),
-            np.concatenate([part.unreadable for part in parts]),
-        )
 
 
 class Detector:
