@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 
 import mtlhate
 from mtlhate import Detector, FocalLoss, MtlhateError, MultiTaskDataModule, MultiTaskModule, Sampler
-from tests.support import (
+from tests.support import DEMO, (
     CHAT,
     DATASETS,
     FAULTY,
@@ -107,7 +107,8 @@ def on_disk(desk):
     return [f"datasets.{name}.path={desk}/{name}.csv" for name in ("tickets", "ratings")]
 
 
-def test_a_task_that_only_a_datasets_stored_settings_name_is_never_run(run, tmp_path):
+def test_a_task_that_only_a_datasets_stored_settings_name_is_never_run(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(DEMO)
     model = shutil.copytree(run / "model", tmp_path / "model")
     (tmp_path / "trap.py").write_text("raise SystemExit('ran')")
     manifest = json.loads((model / "detector.json").read_text())
