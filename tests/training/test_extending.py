@@ -16,9 +16,10 @@ from safetensors.torch import load_file
 
 import mtlhate
 from mtlhate import Detector, FocalLoss, MtlhateError, MultiTaskDataModule, MultiTaskModule, Sampler
-from tests.support import DEMO, (
+from tests.support import (
     CHAT,
     DATASETS,
+    DEMO,
     FAULTY,
     FORUM,
     Process,
