@@ -1,15 +1,17 @@
 """All datasets as one DataModule: a loader for each, combined step by step."""
 
+import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from pytorch_lightning import LightningDataModule
 from pytorch_lightning.utilities import CombinedLoader
 from torch.utils.data import DataLoader
@@ -17,22 +19,25 @@ from torch.utils.data import DataLoader
 from mtlhate.config import Config, DatasetConfig, ModelConfig, TrainingConfig, components, load_config
 from mtlhate.config.loading import Source, as_section
 from mtlhate.config.schema import default_cache_dir
+from mtlhate.console import log
 from mtlhate.data import registry
 from mtlhate.data.augmentation import Augmenter
 from mtlhate.data.batches import Collator, Targets
 from mtlhate.data.category_labels import choose_categories
+from mtlhate.data.copies import IDENTITY, is_among, traces
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.joint_splits import link_hierarchy
 from mtlhate.data.preparation import prepare
-from mtlhate.data.saved import SavedModel
+from mtlhate.data.saved import SavedModel, split_seed
 from mtlhate.data.schedule import ByDataset, Sampler, Schedule, Share, StepSampler, oversampled, share_in_turn
-from mtlhate.data.splits import TEST, TRAIN, VALIDATION, sample_training
+from mtlhate.data.splits import TEST, TRAIN, VALIDATION, drop, sample_training
 from mtlhate.data.tokenizer import Tokenizer
-from mtlhate.errors import ConfigError
+from mtlhate.errors import ConfigError, DataError
 from mtlhate.files import as_path
 from mtlhate.tasks.base import Task
 from mtlhate.tasks.categories import HEAD, TARGET, category_task
 
+Datasets = Sequence[DatasetModule | str] | Mapping[str, Mapping[str, Any]]
 EVALUATION_POSTS = 512  # for each rank and step
 GROUP_WEIGHT = 0.2  # of a targeted group in the loss, beside a category's 1: there are many of them
 
@@ -44,7 +49,7 @@ class MultiTaskDataModule(LightningDataModule):
     itself. So any number of ranks trains the same model, and a resumed run sees the rows of an unbroken one.
 
     Args:
-        datasets: The datasets, as `DatasetModule` objects or as names of built-in ones.
+        datasets: The datasets, as `DatasetModule` objects or names of built-in ones, or as a config's section.
         model: The config's section `model`. The data takes its tokenizer, cleaning and window from there.
         training: The config's section `training`. The data takes its batch size, sampling and balance from there.
         seed: The seed of the splits and of the order of the rows.
@@ -60,12 +65,12 @@ class MultiTaskDataModule(LightningDataModule):
 
     def __init__(
         self,
-        datasets: Sequence[DatasetModule | str],
+        datasets: Datasets,
         model: ModelConfig | Mapping[str, Any] | None = None,
         training: TrainingConfig | Mapping[str, Any] | None = None,
         seed: int = 0,
         *,
-        exclude: Sequence[DatasetModule | str] = (),
+        exclude: Datasets = (),
         sampler: Sampler | None = None,
         data_dir: str | Path | None = None,
         cache_dir: str | Path | None = None,
@@ -73,11 +78,13 @@ class MultiTaskDataModule(LightningDataModule):
         super().__init__()
         self.model_settings = as_section(ModelConfig, model, "model")
         self.settings, self.seed = as_section(TrainingConfig, training, "training"), seed
-        hyperparameters = {"model": asdict(self.model_settings), "training": asdict(self.settings), "seed": seed}
-        self.save_hyperparameters(hyperparameters, logger=False)
         self.datasets, self.excluded = _by_name(datasets, data_dir), _by_name(exclude, data_dir)
         if not self.datasets:
             raise ConfigError("A MultiTaskDataModule needs at least one dataset.")
+        sections = {"model": asdict(self.model_settings), "training": asdict(self.settings), "seed": seed}
+        entries = {"datasets": _entries(self.datasets), "exclude": _entries(self.excluded)}
+        data_dir = str(next(iter(self.datasets.values())).data_dir)
+        self.save_hyperparameters(sections | entries | {"data_dir": data_dir}, logger=False)
         if sampler is None and self.settings.sampler:
             sampler = components.build(self.settings.sampler, Sampler, "training.sampler")
         self.sampler = sampler or Sampler()
@@ -107,6 +114,21 @@ class MultiTaskDataModule(LightningDataModule):
             cache_dir=config.cache_dir,
         )
 
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: Any, *, trust_code: bool = False, **options: Any) -> Self:  # type: ignore[override]
+        """Create the data that a checkpoint trained on. One that names a class of your own needs `trust_code=True`.
+
+        Datasets that were DataFrames must be passed again, as `datasets=[...]`.
+        """
+        saved = torch.load(checkpoint_path, "cpu", weights_only=True).get(cls.CHECKPOINT_HYPER_PARAMS_KEY, {})
+        if "datasets" not in saved | options:
+            raise ConfigError(f"{checkpoint_path} does not name its datasets. Use from_config with the run's config.")
+        if not trust_code:
+            entries = [entry for key in {"datasets", "exclude"} - options.keys() for entry in saved[key].values()]
+            named = [entry[key] for entry in entries for key in ("module", "task")] + [saved["training"]["sampler"]]
+            components.refuse_code([components.as_component(name, "") for name in named if name], "the checkpoint")
+        return cls(**saved | options)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}(datasets={list(self.datasets)}, batch_size={self.settings.batch_size})"
 
@@ -133,8 +155,11 @@ class MultiTaskDataModule(LightningDataModule):
     def split(self) -> None:
         """Read, tokenise and split the datasets. `setup` does this, and then plans the steps of training."""
         datasets, init = list(self.datasets.values()), self.model_settings.init
-        seen = SavedModel(init).seen() if init else None
-        self.tokens = prepare(datasets, self.tokenizer, self.cache_dir, self.seed, list(self.excluded.values()), seen)
+        saved, excluded = SavedModel(init) if init else None, list(self.excluded.values())
+        # Another seed than the initial model's would fill the test splits with posts that it has seen.
+        self.split_seed = split_seed(saved.manifest["training"]) if saved else self.seed
+        seen = saved.seen() if saved else None
+        self.tokens = prepare(datasets, self.tokenizer, self.cache_dir, self.split_seed, excluded, seen)
         if self.settings.most_posts:
             for dataset in datasets:
                 sample_training(dataset.posts, self.settings.most_posts, self.seed)
@@ -195,6 +220,23 @@ class MultiTaskDataModule(LightningDataModule):
         """Return a loader that gives each row of a split once across the ranks, in as many steps on every rank."""
         samplers = self._every_row_once(split)
         return _combined({name: dataset.dataloader(samplers[name]) for name, dataset in self.datasets.items()})
+
+    def seen(self) -> np.ndarray:
+        """Return the hashes by which a model remembers the training and validation posts."""
+        used = [d.posts[IDENTITY].iloc[d.rows(split)] for d in self.datasets.values() for split in (TRAIN, VALIDATION)]
+        return traces(pd.concat(used))
+
+    def leave_out_of_test(self, seen: np.ndarray) -> None:
+        """Drop the test posts that a model has seen, as when it trained on other data or on another split."""
+        for name, dataset in self.datasets.items():
+            posts, before = dataset.posts, len(dataset.rows(TEST))
+            drop(posts, is_among(posts, seen) & (posts["split"] == TEST), "seen in training")
+            if not (left := len(dataset.rows(TEST))):
+                raise DataError(
+                    f"The module has trained on every test post of '{name}'. Use the data that it trained with."
+                )
+            if left < before:
+                log.warning("%s: the module has trained on %d test posts, which are left out.", name, before - left)
 
     def sample(self, split: int, size: int) -> list[np.ndarray]:
         """Return the first windows of up to `size` posts, taken evenly from a split."""
@@ -277,13 +319,23 @@ class MultiTaskDataModule(LightningDataModule):
         return self._last_step[1]
 
 
-def _by_name(datasets: Sequence[DatasetModule | str], data_dir: str | Path | None) -> dict[str, DatasetModule]:
+def _by_name(datasets: Datasets, data_dir: str | Path | None) -> dict[str, DatasetModule]:
+    if isinstance(datasets, Mapping):
+        entries = {name: as_section(DatasetConfig, entry, f"datasets.{name}") for name, entry in datasets.items()}
+        datasets = [registry.create(name, entry, data_dir) for name, entry in entries.items()]
     named: dict[str, DatasetModule] = {}
     for given in datasets:
         dataset = registry.create(given, DatasetConfig(), data_dir) if isinstance(given, str) else given
+        if not dataset.standalone:  # another DataModule has it, and keeps its own splits in it
+            dataset = copy.copy(dataset)
+        dataset.standalone, dataset.samplers = False, {}
         if named.setdefault(dataset.name, dataset) is not dataset:
             raise ConfigError(f"Two datasets are named '{dataset.name}'. Give one another name.")
     return named
+
+
+def _entries(datasets: Mapping[str, DatasetModule]) -> dict[str, Any]:
+    return {name: asdict(dataset.settings_to_store()) for name, dataset in datasets.items()}
 
 
 def _in_any_epoch(rows: ByDataset, epoch: int) -> ByDataset:

@@ -53,3 +53,8 @@ class SavedModel:
             if is_out_of_memory(error):
                 raise
             raise ModelError(f"The model in {self.folder} is damaged: {first_line(error)}") from error
+
+
+def split_seed(training: dict[str, Any]) -> int:
+    """Return the seed with which a model's datasets were split, given its record of training."""
+    return training.get("split_seed", training["seed"])

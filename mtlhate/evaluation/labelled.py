@@ -17,6 +17,7 @@ from mtlhate.data.copies import is_among
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.posts import open_posts, table_options
 from mtlhate.data.preparation import checksum, deduplicate, prepare, read_anew
+from mtlhate.data.saved import split_seed
 from mtlhate.data.targets import describe_sides
 from mtlhate.errors import ConfigError, DataError, UntrustedCodeError
 from mtlhate.evaluation.categories import relabel
@@ -142,7 +143,7 @@ def _load_as_trained(module: DatasetModule, model: Model) -> None:
     ]
     try:
         with TemporaryDirectory() as cache_dir:
-            prepare(family, model.tokenizer, Path(cache_dir), model.split_seed(module.name))
+            prepare(family, model.tokenizer, Path(cache_dir), split_seed(model.training))
     except DataError as error:
         if not module.settings.path:
             raise

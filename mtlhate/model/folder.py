@@ -55,10 +55,6 @@ class Model:
         stored = {name: DatasetConfig(**settings) for name, settings in self.training["datasets"].items()}
         return {name: replace(entry, task=entry.task and loaded[name]) for name, entry in stored.items()}
 
-    def split_seed(self, dataset: str) -> int:
-        """Return the seed with which a dataset was split. One that an initial model brought may have its own."""
-        return self.training.get("seeds", {}).get(dataset, self.training["seed"])
-
     def cannot_read(self, text: str, cleaned: str | None = None) -> bool:
         """Whether a post is `unreadable`. Giving its `cleaned` form spares cleaning it again."""
         cleaned = self.tokenizer.clean(text) if cleaned is None else cleaned

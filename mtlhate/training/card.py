@@ -55,7 +55,7 @@ def model_card(model: Model, datasets: Sequence[DatasetModule], test: Mapping[st
             f"A post is flagged where the `{verdict}` verdict's score reaches {model.verdicts[verdict].threshold:.3f}."
         )
     encoder = model.training["encoder"] or "an earlier model"
-    earlier = ", ".join(f"`{name}`" for name in model.training["seeds"])
+    earlier = ", ".join(f"`{name}`" for name in model.training["datasets"] if name not in test)
     warning = chance_warning(test, verdict)
     return CARD.format(
         encoder=shareable(encoder),

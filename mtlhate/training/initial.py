@@ -1,7 +1,7 @@
 """Where training starts: from a pretrained encoder and new heads, or from a saved model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,12 @@ from mtlhate.tasks import labels
 from mtlhate.tasks.base import Task
 from mtlhate.tasks.calibration import Calibration
 from mtlhate.tasks.categories import HEAD, Categories
+from mtlhate.tasks.multilabel import MultiLabelTask
 
 
 @dataclass
 class Lineage:
-    """What a model takes over from the one that it continues, besides the weights."""
+    """What a model has besides its weights from earlier training: its own, and that of a model that it continues."""
 
     seen: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
     training: dict[str, Any] = field(default_factory=dict)
@@ -40,8 +41,7 @@ def initial_model(
     if settings.init:
         saved = Model.load(settings.init, trust_code and settings.trust_code, settings.dropout)
         encoder, tokenizer, heads = saved.encoder, saved.tokenizer, _continued_heads(saved, tasks, shared, settings)
-        seeds = {name: saved.split_seed(name) for name in saved.training["datasets"]}
-        lineage = Lineage(saved.seen, saved.training | {"seeds": seeds}, saved.objective)
+        lineage = Lineage(saved.seen, saved.training, saved.objective)
     else:
         (encoder, tokenizer), lineage = load_pretrained(settings), Lineage()
         heads = Heads(tasks, verdicts, encoder.width, settings.head_layers, settings.head_width, shared)
@@ -93,8 +93,28 @@ def _continued_task(earlier: Task, task: Task) -> Task:
             f"{labels.listing(earlier.labels)}, but the dataset is a {type(task).__name__} with "
             f"{labels.listing(task.labels)}. Give the dataset another name to train a new head."
         )
+    if changed := _changed_options(earlier, task):
+        raise ConfigError(
+            f"The initial model's head for '{task.name}' was built with another '{changed[0]}'. Remove that setting, "
+            "or give the dataset another name to train a new head."
+        )
     meaning = {name: getattr(task, name) for name in ("labels", "problematic", "parent", "parent_labels")}
     return replace(earlier, **meaning)
+
+
+def _changed_options(earlier: Task, task: Task) -> list[str]:
+    """The options that the dataset sets to other values than the saved head has."""
+
+    def head_of(task: Task) -> Any:  # a file's path differs, as the saved model has its own copy
+        return task.head and (task.head["class_path"].rpartition(":")[2], task.head["init_args"])
+
+    changed = ["head"] if task.head and head_of(task) != head_of(earlier) else []
+    if type(task).fit in (Task.fit, MultiLabelTask.fit):  # or its fields may have been learned from the new data
+        for option in fields(task)[len(fields(Task)) :]:
+            default = option.default if option.default_factory is MISSING else option.default_factory()
+            if getattr(task, option.name) not in (getattr(earlier, option.name), default):
+                changed.append(option.name)
+    return changed
 
 
 def _refuse_other_settings(saved: Model, settings: ModelConfig) -> None:

@@ -1,5 +1,6 @@
 """The LightningModule: one shared encoder, and a head for each task."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -22,13 +23,13 @@ from mtlhate.model.fast.packing import to_device
 from mtlhate.scoring.hierarchy import head_columns
 from mtlhate.tasks.base import Task, code_of
 from mtlhate.training import migrations
+from mtlhate.training.consistency import check_trainer_and_data
 from mtlhate.training.initial import initial_model
 from mtlhate.training.metrics import LossMeter, TaskMetric, is_log_step, summarise
 from mtlhate.training.objective import build_objective, describe_parts
 from mtlhate.training.optimizer import adamw, default_learning_rate, learning_rate_schedule
 from mtlhate.training.postprocessing import save_detector
 
-PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 MAX_TRAINING_WINDOWS = 16  # of one post
 
 
@@ -73,7 +74,9 @@ class MultiTaskModule(LightningModule):
         if not trust_code:
             saved = [code for task in tasks if isinstance(task, dict) for code in code_of(task)]
             components.refuse_code(saved, "the checkpoint")
-        given = [Task.from_dict(task) if isinstance(task, dict) else task for task in tasks]
+        given = [Task.from_dict(task) if isinstance(task, dict) else copy.deepcopy(task) for task in tasks]
+        for name in set(self.settings.select_on) - {task.name for task in given}:
+            raise ConfigError(f"'training.select_on' names no dataset '{name}'.")
         weighting = self.settings.weighting if weighting is None else weighting
 
         torch.manual_seed(seed)
@@ -135,6 +138,15 @@ class MultiTaskModule(LightningModule):
         return {task.name: logits[task.key] for task in self.heads.tasks}
 
     @property
+    def learning_rate(self) -> float | None:
+        """The encoder's learning rate. Lightning's `Tuner` reads and sets it."""
+        return self.settings.learning_rate
+
+    @learning_rate.setter
+    def learning_rate(self, rate: float) -> None:
+        self.settings.learning_rate = self.hparams["training"]["learning_rate"] = rate
+
+    @property
     def tokens_per_pass(self) -> int:
         """The most tokens that go through the encoder at once."""
         return self.settings.tokens_per_pass or tokens_per_pass(self.encoder)
@@ -158,25 +170,12 @@ class MultiTaskModule(LightningModule):
     # Setting up
 
     def setup(self, stage: str) -> None:
-        if self.trainer.precision not in PRECISIONS:
-            raise ConfigError(
-                f"The precision cannot be {self.trainer.precision}. Choose from: {', '.join(PRECISIONS)}."
-            )
+        check_trainer_and_data(self, self.trainer, stage)
         data = getattr(self.trainer, "datamodule", None)
-        if isinstance(data, MultiTaskDataModule):
-            self.require_fitting(data)
-        elif data is not None and stage != "predict":
-            raise ConfigError("A MultiTaskModule needs a MultiTaskDataModule. Use MultiTaskDataModule([dataset]).")
-
-    def require_fitting(self, data: MultiTaskDataModule) -> None:
-        """Refuse data with other tasks or another tokenizer than this module's."""
-        ours, theirs = ([(task.name, task.labels) for task in tasks] for tasks in (self.tasks, data.tasks))
-        if ours != theirs:
-            raise ConfigError(f"The module has the tasks {ours}, but the data has {theirs}.")
-        if self.categories not in ([], data.categories):
-            raise ConfigError(f"The module has the categories {self.categories}, but the data has {data.categories}.")
-        if data.tokenizer != self.tokenizer:
-            raise ConfigError("The module and the data tokenise differently. Give both the same 'model' settings.")
+        if data is not None and stage == "fit":
+            self.lineage.seen = np.union1d(self.lineage.seen, data.seen())
+        if data is not None and stage == "test":
+            data.leave_out_of_test(self.lineage.seen)
 
     def configure_optimizers(self) -> Any:
         fused = self.trainer.precision != "16-mixed"  # fused, it would unscale only after the clipping
@@ -184,7 +183,12 @@ class MultiTaskModule(LightningModule):
         scheduler = learning_rate_schedule(optimizer, self.settings.schedule, self.trainer.estimated_stepping_batches)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["seen"] = torch.tensor(self.lineage.seen.view(np.int64))
+
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if "seen" in checkpoint:
+            self.lineage.seen = np.union1d(self.lineage.seen, checkpoint["seen"].cpu().numpy().view(np.uint64))
         migrations.upgrade_checkpoint(checkpoint)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
@@ -207,8 +211,8 @@ class MultiTaskModule(LightningModule):
 
         limit_windows(batch, MAX_TRAINING_WINDOWS if self.settings.long_posts == "worst" else 1)
         *earlier, last = split_into_passes(batch, self.tokens_per_pass)
-        finished = sum(self._backward_now(self._loss(part)) for part in earlier)
-        loss = self._loss(last) + finished
+        finished = sum(self._backward_now(self.compute_loss(part)) for part in earlier)
+        loss = self.compute_loss(last) + finished
         self.log("train/loss", loss, sync_dist=self.trainer.world_size > 1, batch_size=1)
         if is_log_step(self.trainer, self.global_step + 1):
             self._log_task_losses()
@@ -229,7 +233,8 @@ class MultiTaskModule(LightningModule):
         if self.loss_meter.update_called:
             self._log_task_losses()
 
-    def _loss(self, batch: Batch) -> Tensor:
+    def compute_loss(self, batch: Batch) -> Tensor:
+        """Return the loss of one pass. To change the loss in a subclass, override this and not `training_step`."""
         windows, window_counts = all_windows(batch)
         # A rank without posts must still join in the exchange of gradients: it encodes one token, and keeps no row.
         vectors = self.encode(windows or [np.zeros(1, np.int32)])[: len(windows)]

@@ -1,5 +1,6 @@
 """The loss of a batch: a weighted sum over its posts."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -104,7 +105,7 @@ def describe_parts(losses: Mapping[str, Any], weighting: Any) -> dict[str, Any]:
 
 def _module(given: Any, where: str, trust_code: bool, *arguments: Any) -> nn.Module:
     if isinstance(given, nn.Module):
-        return given
+        return given if list(given.parameters()) else copy.deepcopy(given)  # each task sets its own copy up
     if given == GIVEN_AS_OBJECT:
         raise ConfigError(f"The checkpoint cannot rebuild {where}, which was an object. Pass it again by its keyword.")
     component = components.as_component(given, where)

@@ -12,7 +12,6 @@ import torch
 import torch.distributed as dist
 
 from mtlhate.console import log
-from mtlhate.data.copies import IDENTITY, traces
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.data.preparation import checksum
 from mtlhate.data.readability import find_languages
@@ -22,12 +21,13 @@ from mtlhate.model.fast.frozen import measure_ranges
 from mtlhate.model.folder import Model
 from mtlhate.model.heads import Heads
 from mtlhate.scoring import quantization
-from mtlhate.tasks.calibration import Calibration
+from mtlhate.tasks.calibration import MIN_TUNING_POSTS, Calibration
 from mtlhate.tasks.categories import HEAD
 from mtlhate.tasks.metrics import auroc, binary_metrics, worst_errors
 from mtlhate.tasks.windows import highest_over_windows
 from mtlhate.training.card import model_card
 from mtlhate.training.chance import chance_warning
+from mtlhate.training.consistency import require_fitting
 from mtlhate.training.embedding import Embedded, embed
 from mtlhate.training.nch import fit_nch
 
@@ -51,7 +51,8 @@ class Outcome:
 def save_detector(module: "MultiTaskModule", data: MultiTaskDataModule, folder: str | Path) -> None:
     """Finish a module and write its model folder. Every rank calls this, and returns once the folder is there."""
     require_vacant(folder := as_path(folder))
-    module.require_fitting(data)
+    require_fitting(module, data)
+    data.leave_out_of_test(module.lineage.seen)
     if outcome := finish(module, data):
         outcome.model.save(folder)
     if _has_ranks(data):
@@ -112,7 +113,9 @@ def _calibrated(module: "MultiTaskModule", data: MultiTaskDataModule, validation
     chosen = [posts for name, posts in judging.items() if name in selected] or list(judging.values())
     for name in module.categories:
         log_odds, truth, datasets = _category_examples(heads, validation, name)
-        heads.categories.calibrations[name] = Calibration.fit(log_odds, truth, datasets, settings.tune_threshold)
+        heads.categories.calibrations[name] = calibration = Calibration.fit(log_odds, truth, datasets, True)
+        if len(truth) < MIN_TUNING_POSTS or not settings.tune_threshold:
+            calibration.threshold = 0.5
     verdicts = {"policy": heads.categories.policy_calibration()} if heads.categories.policy else {}
     for name in module.model_settings.verdicts if heads.judges else ():
         verdicts[name] = Calibration.fit(
@@ -122,13 +125,8 @@ def _calibrated(module: "MultiTaskModule", data: MultiTaskDataModule, validation
             tune=settings.tune_threshold and name != "mv",
         )
     objective = {name: values.cpu().clone() for name, values in module.objective.state_dict().items()}
-    seen, record = _seen(module, data), _training_record(module, data)
+    seen, record = np.union1d(module.lineage.seen, data.seen()), _training_record(module, data)
     return Model(module.encoder, heads, module.tokenizer, verdicts, seen, record, objective=objective)
-
-
-def _seen(module: "MultiTaskModule", data: MultiTaskDataModule) -> np.ndarray:
-    used = [d.posts[IDENTITY].iloc[d.rows(split)] for d in data.datasets.values() for split in (TRAIN, VALIDATION)]
-    return np.union1d(module.lineage.seen, traces(pd.concat(used)))
 
 
 def _training_record(module: "MultiTaskModule", data: MultiTaskDataModule) -> dict[str, Any]:
@@ -141,7 +139,7 @@ def _training_record(module: "MultiTaskModule", data: MultiTaskDataModule) -> di
         "languages": _languages(data, earlier.get("languages") if settings.init else []),
         "datasets": earlier.get("datasets", {}) | datasets,
         "checksums": earlier.get("checksums", {}) | {name: checksum(own) for name, own in data.datasets.items()},
-        "seeds": {name: seed for name, seed in earlier.get("seeds", {}).items() if name not in datasets},
+        "split_seed": data.split_seed,
     }
 
 

@@ -20,7 +20,7 @@ from mtlhate.errors import ConfigError, first_line, suggest
 from mtlhate.files import as_path
 from mtlhate.model.fast.hardware import has_bf16
 from mtlhate.training.callbacks.resume import AtomicCheckpointIO
-from mtlhate.training.module import PRECISIONS
+from mtlhate.training.consistency import PRECISIONS
 
 RESERVED = {"plugins", "use_distributed_sampler", "enable_checkpointing", "default_root_dir"}
 RESERVED |= {"gradient_clip_algorithm", "overfit_batches", "barebones", "fast_dev_run", "enable_autolog_hparams"}

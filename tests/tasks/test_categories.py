@@ -69,6 +69,7 @@ def test_votes_and_several_labels_imply_categories_too():
 def test_each_category_is_learned_from_the_posts_where_it_is_known(categorised):
     learned = metrics(categorised)["categories"]
     assert list(learned) == ["hate", "abuse", "insult", "target_other", "target_tivvian"]
+    assert set(Detector.load(categorised).categories.values()) == {0.5}, "there are too few posts to tune on"
     scored, kind = Detector.load(categorised).predict(CHAT["message"]), CHAT["verdict"]
     assert roc_auc_score(kind == "hate", scored["hate_score"]) > 0.8
     assert roc_auc_score(kind != "neutral", scored["abuse_score"]) > 0.8

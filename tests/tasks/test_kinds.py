@@ -131,6 +131,15 @@ def test_a_missing_label_gets_no_gradient(encoder):
     assert (logits.grad == 0).tolist() == WIKI[["toxic", "hate"]].iloc[batch["wiki"].rows].isna().to_numpy().tolist()
 
 
+def test_one_loss_object_serves_tasks_of_two_kinds_and_the_datas_tasks_stay_as_they_are(encoder, tmp_path):
+    datasets = [FrameDataset(name, FRAMES[name], **ENTRIES[name]) for name in ("wiki", "voted")]
+    data = MultiTaskDataModule(datasets, model := {"encoder": encoder})
+    module = MultiTaskModule(data.tasks, model, losses=dict.fromkeys(["wiki", "voted"], mtlhate.FocalLoss()))
+    assert [loss.multilabel for loss in module.objective.losses.values()] == [True, False]
+    module.save_detector(tmp_path / "model", data)
+    assert (bool(module.tasks[0].thresholds), data.tasks[0].thresholds) == (True, {})
+
+
 def test_a_post_is_problematic_if_any_label_says_so_and_unknown_if_one_is_missing():
     task = MultiLabelTask(name="a", labels=["x", "y", "z"], problematic=["x", "y"])
     targets = np.array([[1, np.nan, 0], [0, np.nan, 1], [0, 0, 1], [0.2, 0.6, np.nan]], np.float32)

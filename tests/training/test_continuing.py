@@ -37,10 +37,16 @@ def test_what_the_first_model_saw_is_never_tested_on(config, run, tmp_path):
     assert mtlhate.evaluate(tmp_path / "run", "forum")["posts"] == metrics(run)["test"]["forum"]["posts"]
 
 
+def test_another_seed_keeps_the_first_models_test_split(config, run):
+    trained = mtlhate.train(*config, "seed=3", "trainer.max_steps=1")
+    assert trained["test"]["chat"]["posts"] == metrics(run)["test"]["chat"]["posts"]
+
+
 @pytest.mark.parametrize(
     ("overrides", "cause"),
     [
         (["datasets.chat.labels={abuse: hate}", "datasets.chat.problematic=[hate]"], "another name"),
+        (["datasets.chat.head=torch.nn.Linear"], "built with another 'head'"),
         (["model.pooling=first"], "'model.pooling' is that of the saved model"),
         (["model.encoder=google-bert/bert-base-uncased"], "'model.encoder' is that of the saved model"),
         (["model.init=absent"], "not a model folder"),

@@ -1,5 +1,6 @@
 """The public classes under Trainers that know nothing of mtlhate."""
 
+import contextlib
 import doctest
 import inspect
 import os
@@ -14,7 +15,7 @@ import pytorch_lightning as pl
 import torch
 
 import mtlhate
-from mtlhate import DatasetModule, Detector, MtlhateError, MultiTaskDataModule, MultiTaskModule
+from mtlhate import DatasetModule, Detector, FrameDataset, MtlhateError, MultiTaskDataModule, MultiTaskModule
 from tests.support import CHAT, FORUM, cli, free_port, metrics, weights, write_config
 
 QUIET = {"accelerator": "cpu", "enable_progress_bar": False, "enable_model_summary": False}
@@ -154,6 +155,54 @@ def test_data_that_does_not_fit_the_module_is_refused(config):
     for override, cause in [("model.cleaning=paper", "tokenise differently"), ("datasets=[chat]", "has the tasks")]:
         with pytest.raises(MtlhateError, match=cause):
             pl.Trainer(**BARE, max_steps=1).fit(module, MultiTaskDataModule.from_config(config, override))
+
+
+def test_settings_that_would_be_ignored_are_refused(encoder):
+    def fit(loaders=False, options=None, forum=None, data=None, module=None):
+        forum = FrameDataset("forum", FORUM, text="post", problematic=["hate"], **forum or {})
+        data = MultiTaskDataModule([forum], {"encoder": encoder}, data)
+        module = MultiTaskModule(data.tasks, {"encoder": encoder}, module)
+        pl.Trainer(**BARE, max_steps=1, **options or {}).fit(module, data.train_dataloader() if loaders else data)
+
+    for arguments, cause in [
+        ({"loaders": True}, "the MultiTaskDataModule itself"),
+        ({"options": {"overfit_batches": 1}}, "overfit_batches"),
+        ({"forum": {"loss": "focal"}}, "names a loss"),
+        ({"module": {"batch_size": 4}}, "is read by the MultiTaskDataModule"),
+        ({"data": {"learning_rate": 0.1}}, "is read by the MultiTaskModule"),
+        ({"module": {"select_on": ["forun"]}}, "names no dataset"),
+    ]:
+        with pytest.raises(MtlhateError, match=cause):
+            fit(**arguments)
+
+
+def test_a_dataset_in_two_datamodules_has_each_ones_split(encoder):
+    forum = FrameDataset("forum", FORUM, text="post", problematic=["hate"])
+    first, second = (MultiTaskDataModule([forum], {"encoder": encoder}, seed=seed) for seed in (0, 1))
+    first.setup()
+    test_rows = first.datasets["forum"].rows(2).tolist()
+    second.setup()
+    assert first.datasets["forum"].rows(2).tolist() == test_rows != second.datasets["forum"].rows(2).tolist()
+
+
+def test_a_module_is_never_tested_on_what_it_trained_on_even_through_a_checkpoint(config, tmp_path):
+    trainer, _, data = fitted(config, max_steps=1)
+    trainer.save_checkpoint(path := tmp_path / "one.ckpt")
+    module, again = MultiTaskModule.load_from_checkpoint(path), MultiTaskDataModule.load_from_checkpoint(path)
+    module.save_detector(tmp_path / "model", again)
+    assert again.datasets["chat"].summary() == data.datasets["chat"].summary()
+
+    other = MultiTaskDataModule.from_config(config, "seed=5")
+    with contextlib.suppress(MtlhateError):  # no test post may be left at all
+        pl.Trainer(**BARE).test(module, other, verbose=False)
+    assert set(other.datasets["forum"].rows(2)) < set(data.datasets["forum"].rows(2))
+
+
+def test_the_tuner_can_set_the_learning_rate(config):
+    _, module, data = fitted(config, max_steps=1)
+    module.learning_rate = 0.5
+    (trainer := pl.Trainer(**BARE, max_steps=1)).fit(module, data)
+    assert trainer.optimizers[0].param_groups[0]["initial_lr"] == 0.5
 
 
 class Board(DatasetModule):
