@@ -18,7 +18,7 @@ def release_threads_at_fork() -> None:
     """
     if not hasattr(os, "register_at_fork"):
         return
-    if pause := getattr(ctypes.CDLL(torch._C.__file__), "omp_pause_resource_all", None):
+    if pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None):  # torch loads OpenMP for the whole process
         os.register_at_fork(before=partial(pause, OMP_PAUSE_SOFT))
     else:
         os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))

@@ -80,7 +80,13 @@ def test_lightning_launches_the_ranks_and_one_of_them_tracks(config, alone):
     run = config.parent / "run"
     assert_same_run(run, alone, TOLERANCE)
     assert len(list(run.glob("wandb/offline-run-*"))) == 1
-    row = next(row for row in wandb_history(run) if "rank1/tokens" in row)
+    assert any("rank1/tokens" in row for row in wandb_history(run))
+
+
+def test_parallel_heads_gives_each_rank_its_own_datasets_and_equal_tokens(config):
+    for result in on_ranks(2, config, "wandb.mode=offline", "training.join_rate=0", "training.disguise_rate=0"):
+        result.ok()
+    row = next(row for row in wandb_history(config.parent / "run") if "rank1/tokens" in row)
     assert row["rank0/tokens"] == pytest.approx(row["rank1/tokens"], rel=0.05)
     assert row["rank0/forum/posts"] > 10 * row["rank1/forum/posts"]
     assert row["rank1/chat/posts"] > 10 * row["rank0/chat/posts"]
