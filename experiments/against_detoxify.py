@@ -62,12 +62,12 @@ def measure(
 def compare(model: str, folder: Path) -> pd.DataFrame:
     """Return a row of metrics for each set, and their mean."""
     detector = Detector.load(model, precision="fp32")
-    detoxify = TransformersClassifier(DETOXIFY)
+    detoxify = TransformersClassifier(DETOXIFY, precision="bf16")
     rows = {}
     for name, posts in held_out_sets(folder).items():
-        category, outputs = CATEGORY[name], detoxify.predict(posts["text"])
+        category = CATEGORY[name]
         ours = detector.predict(posts["text"])[f"{category}_score"].to_numpy()
-        theirs = {column: outputs[column].to_numpy() for column in outputs.filter(like="_score")}
+        theirs = {output: scores.to_numpy() for output, scores in detoxify.probabilities(posts["text"]).items()}
         rows[name] = measure(posts["truth"].to_numpy(), ours, detector.categories[category], theirs)
     table = pd.DataFrame(rows).T
     table.loc["Mean"] = table.mean()

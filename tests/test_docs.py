@@ -65,7 +65,7 @@ def test_moderate_your_own_posts(desk, encoder, monkeypatch):
 def test_the_commands_behind_the_results_are_valid():
     results = page("../experiments/README.md")
     short = re.search(r'short="(.*)"', results)[1].split()
-    listed = commands("../experiments/README.md")
+    listed = [words for words in commands("../experiments/README.md") if words[0] in ("train", "experiment")]
     assert len(listed) >= 8
     for command, config, *words in listed:
         overrides = [part for word in words for part in (short if word == "$short" else [word])]

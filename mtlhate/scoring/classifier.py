@@ -83,10 +83,14 @@ class TransformersClassifier:
         """The categories that the outputs' names stand for, each with the score from which a post is in it."""
         return {name: self.threshold for name in self.outputs if name != "problematic"}
 
+    def probabilities(self, texts: Iterable[str | None] | str) -> pd.DataFrame:
+        """Return one row a text, with a column for each of the classifier's own outputs."""
+        posts = [as_text(text, row) for row, text in enumerate([texts] if isinstance(texts, str) else texts, 1)]
+        return pd.DataFrame(self._probabilities(posts), columns=self._labels)
+
     def predict(self, texts: Iterable[str | None] | str) -> pd.DataFrame:
         """Return one row a text, with the columns of `Detector.predict`. No post is marked as unreadable."""
-        posts = [as_text(text, row) for row, text in enumerate([texts] if isinstance(texts, str) else texts, 1)]
-        probabilities = pd.DataFrame(self._probabilities(posts), columns=self._labels)
+        probabilities = self.probabilities(texts)
         combine = "max" if self._multi_label else "sum"
         scores = pd.DataFrame(
             {name: probabilities[outputs].agg(combine, axis=1) for name, outputs in self.outputs.items()}
