@@ -3,8 +3,10 @@
 A path is a built-in's short name, `package.module.Class`, `package.module:Class` or `file.py:Class`.
 """
 
+import hashlib
 import importlib.util
 import inspect
+import os
 import re
 import sys
 from collections.abc import Mapping
@@ -90,13 +92,34 @@ def refuse_code(components: list[Component], origin: object) -> None:
             raise UntrustedCodeError(path, origin)
 
 
+class _InheritedFiles:
+    """Lets a spawned process, which gets its objects pickled, import the files that its parent has run."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> Any:
+        file = os.environ.get(name) if name.startswith(FILE_MODULE) else None
+        return importlib.util.spec_from_file_location(name, file) if file else None
+
+
+sys.meta_path.append(_InheritedFiles())
+
+
 def _from_package(path: str) -> Any:
     return resolve_name(BUILT_IN.get(path, path))
 
 
 def _from_file(file: Path, name: str) -> Any:
-    spec = importlib.util.spec_from_file_location(FILE_MODULE + file.stem, file.resolve())
-    assert spec
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    exec(compile(file.read_bytes(), file.resolve(), "exec"), vars(module))  # the importer would write __pycache__
-    return getattr(module, name)
+    """Run a file once for each content that it has, so that its classes stay the same objects and can be pickled."""
+    file, source = file.resolve(), file.read_bytes()
+    module_name = FILE_MODULE + hashlib.sha256(bytes(file) + source).hexdigest()[:16]
+    if module_name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(module_name, file)
+        assert spec
+        module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
+        try:
+            exec(compile(source, file, "exec"), vars(module))  # the importer would write __pycache__
+        except BaseException:
+            del sys.modules[module_name]
+            raise
+        os.environ[module_name] = str(file)  # for `_InheritedFiles`
+    return getattr(sys.modules[module_name], name)

@@ -1,9 +1,12 @@
 """The guide's examples, and what must hold for any part that a user plugs in."""
 
 import json
+import pickle
 import runpy
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -139,6 +142,13 @@ def test_custom_parts_resume_exactly_and_train_the_same_on_two_ranks(desk, tmp_p
     for result in on_ranks(2, config, f"output={tmp_path}/two"):
         result.ok()
     torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "whole"), atol=1e-5, rtol=0)
+
+
+def test_classes_from_a_file_reach_a_spawned_process(desk):
+    module = MultiTaskModule.from_config("ideas.yaml", MultiTaskDataModule.from_config("ideas.yaml"))
+    receive = "import pickle, sys; print(type(pickle.load(sys.stdin.buffer).tasks[1]).__name__)"
+    sent = pickle.dumps(module)
+    assert subprocess.run([sys.executable, "-c", receive], input=sent, capture_output=True).stdout == b"OrdinalTask\n"
 
 
 def test_an_early_stop_holds_when_the_run_resumes(tmp_path, encoder):
