@@ -104,6 +104,7 @@ class TrainingConfig:
     schedule: str = one_of("linear", "constant")
     weight_decay: float = between(0, default=0.01)
     freeze_embeddings: bool = True
+    freeze_layers: int = between(0, default=0)
     oversample: bool = False
     class_balance: float = between(0, 1, default=0.5)
     dataset_balance: float = between(0, 1, default=0.5)

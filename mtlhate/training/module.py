@@ -20,6 +20,7 @@ from mtlhate.model.fast.acceleration import tokens_per_pass
 from mtlhate.model.fast.frozen import FrozenEncoder
 from mtlhate.model.fast.hardware import seed_device
 from mtlhate.model.fast.packing import to_device
+from mtlhate.model.finetuning import prepare_for_training
 from mtlhate.scoring.hierarchy import head_columns
 from mtlhate.tasks.base import Task, code_of
 from mtlhate.training import migrations
@@ -87,7 +88,7 @@ class MultiTaskModule(LightningModule):
         self.objective = build_objective(
             self.tasks, len(categories), losses or {}, weighting, trust_code, self.lineage.objective
         )
-        self.encoder.model.get_input_embeddings().requires_grad_(not self.settings.freeze_embeddings)
+        prepare_for_training(self.encoder, self.settings)
         if self.settings.learning_rate is None:
             self.settings.learning_rate = default_learning_rate(self.encoder)
 

@@ -32,6 +32,7 @@ EARLIER: dict[str, list[Any]] = {
     "auxiliary": [False],
     "categories": [None, False],
     "long_posts": ["first"],
+    "freeze_layers": [0],
     "join_rate": [0],
     "disguise_rate": [0],
 }
