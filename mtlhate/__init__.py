@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from mtlhate.scoring.classifier import TransformersClassifier as TransformersClassifier
     from mtlhate.scoring.detector import Detector as Detector
     from mtlhate.scoring.export import export as export
+    from mtlhate.scoring.stream import score_stream as score_stream
     from mtlhate.tables import read_columns as read_columns
     from mtlhate.tasks.base import Task as Task
     from mtlhate.tasks.losses import FocalLoss as FocalLoss
@@ -82,6 +83,7 @@ _HOMES = {
     "review_workers": "research.annotation.workers",
     "run_experiment": "research.experiments.report",
     "score_file": "scoring.bulk",
+    "score_stream": "scoring.stream",
     "select": "research.annotation.selection",
     "train": "training.run",
     "write_votes_report": "research.annotation.report",

@@ -1,5 +1,6 @@
 """Models and tokenizers from the Hugging Face hub or a folder."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -14,6 +15,7 @@ from mtlhate.errors import ModelError, first_line
 
 MIN_WORDS = 10  # where its files are missing, Transformers makes up a tokenizer with a few
 HUB_SECONDS = 15
+HUB_ID = re.compile(r"(?P<owner>\w[\w.-]*)/\w[\w.-]*(@.+)?")  # a revision may follow the @
 
 
 @contextmanager
@@ -76,6 +78,37 @@ def encoder_window(name: str, config: Any, wanted: int) -> int:
     return min(wanted, getattr(config, "max_position_embeddings", wanted) - reserved)
 
 
+def is_hub_id(name: str | Path) -> bool:
+    """Return whether a name is `owner/model`. A path that begins with an existing folder is not, even if mistyped."""
+    found = HUB_ID.fullmatch(name) if isinstance(name, str) else None
+    return found is not None and not Path(found["owner"]).exists()
+
+
+def has_file(name: str, file: str) -> bool:
+    """Return whether a model on the hub has a file. Without a network, the cache answers."""
+    repository, _, revision = name.partition("@")
+    with _loading(repository, trust=False) as options:
+        try:
+            huggingface_hub.hf_hub_download(
+                repository, file, revision=revision or None, local_files_only=options["local_files_only"]
+            )
+        except huggingface_hub.errors.GatedRepoError:  # a kind of the last one below
+            raise
+        except (huggingface_hub.errors.EntryNotFoundError, huggingface_hub.errors.RepositoryNotFoundError):
+            return False
+    return True
+
+
+def download(name: str, patterns: list[str]) -> Path:
+    """Return the folder in the cache that holds these files of a model on the hub."""
+    repository, _, revision = name.partition("@")
+    with _loading(repository, trust=False) as options:
+        folder = huggingface_hub.snapshot_download(
+            repository, revision=revision or None, allow_patterns=patterns, local_files_only=options["local_files_only"]
+        )
+    return Path(folder)
+
+
 @contextmanager
 def _loading(name: str, trust: bool) -> Iterator[dict[str, bool]]:
     """Give the options for `from_pretrained`, and explain its errors."""
@@ -83,7 +116,7 @@ def _loading(name: str, trust: bool) -> Iterator[dict[str, bool]]:
         with quietly():
             yield {"trust_remote_code": trust, "local_files_only": Path(name).exists() or not _hub_answers()}
     except Exception as error:  # the hub's client has error types of its own for every cause
-        if isinstance(error.__cause__, huggingface_hub.errors.GatedRepoError):
+        if any(isinstance(cause, huggingface_hub.errors.GatedRepoError) for cause in (error, error.__cause__)):
             page = f"{huggingface_hub.constants.ENDPOINT}/{name}"
             raise ModelError(f"'{name}' is gated. Ask for access at {page} and run 'hf auth login'.") from error
         if "trust_remote_code" in str(error):

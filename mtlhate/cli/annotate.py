@@ -25,7 +25,7 @@ Posts = Annotated[Path | None, Option(help="The file that 'select' wrote, for th
 def select(
     file: Annotated[Path, Argument(metavar="FILE", help="Posts: scored by 'mtlhate predict', or by --model.")],
     output: Output,
-    model: Annotated[Path | None, Option(help="The model that flags posts.")] = None,
+    model: Annotated[str | None, Option(help="The model that flags posts.")] = None,
     budget: Annotated[int | None, Option(min=1, help="Select this many posts at most.")] = None,
     seed: options.Seed = 0,
     text_column: options.TextColumn = None,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="A model folder, or the run folder that holds one.")]
+Model = Annotated[str, Argument(metavar="MODEL", help="A model folder, the run folder that holds one, or a hub id.")]
 AnyModel = Annotated[
     str, Argument(metavar="MODEL", help="A model or run folder, or a Transformers classifier's hub id or folder.")
 ]
@@ -39,6 +39,8 @@ Quoted = Annotated[
 Header = Annotated[bool, Option(help="With --no-header, the columns are column_1, column_2, ..., or just text.")]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook, or the key of a table inside a JSON object.")]
 Policy = Annotated[list[str] | None, Option(help="A category that makes a post problematic; repeat it for more.")]
+RemoveAt = Annotated[float | None, Option(help="The score from which the added column 'action' says remove.")]
+ReviewAt = Annotated[float | None, Option(help="The score from which the added column 'action' says review.")]
 TrustCode = Annotated[bool, Option("--trust-code", help="Run the code that the model folder names, if any.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Verdict = Annotated[str | None, Option(help="policy, joint, mean, mv or nch. Default: the model's first.")]

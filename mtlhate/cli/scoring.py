@@ -1,23 +1,34 @@
 """mtlhate predict, evaluate, adapt and export"""
 
+import os
+import sys
+from io import BufferedIOBase
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Option
 
 from mtlhate.cli import options
 from mtlhate.cli.output import print_adaptation, print_evaluation, print_json
 from mtlhate.console import log
+from mtlhate.errors import ConfigError
+
+if TYPE_CHECKING:
+    from mtlhate import Detector
+
+PIPE = Path("-")
 
 
 def predict(
     model: options.Model,
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Tables, folders of parts, or globs.")],
-    output: Annotated[Path, Option("--output", "-o", help="The file to write; its suffix sets the format.")],
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Tables, folders of parts or globs; - for stdin.")],
+    output: Annotated[Path, Option("--output", "-o", help="A file, whose suffix sets the format; - for stdout.")],
     text_column: options.TextColumn = None,
     heads: Annotated[bool, Option("--heads", help="Add each dataset's own label and probabilities.")] = False,
     verdict: options.Verdict = None,
     policy: options.Policy = None,
+    remove_at: options.RemoveAt = None,
+    review_at: options.ReviewAt = None,
     precision: options.Precision = "auto",
     device: options.Device = "auto",
     encoding: options.Encoding = "utf-8",
@@ -26,12 +37,31 @@ def predict(
     sheet: options.Sheet = None,
     trust_code: options.TrustCode = False,
 ) -> None:
-    """Score a file of posts. Run it again to continue, or several times at once to share the work."""
+    """Score a file of posts. Run it again to continue, or several times at once to share the work.
+
+    With '- -o -', it scores JSON Lines from stdin to stdout as they come.
+    """
+    is_pipe = PIPE in (*files, output)
+    if is_pipe and (files, output) != ([PIPE], PIPE):
+        raise ConfigError("A pipe takes JSON Lines in and out, as in: predict MODEL - -o - < in.jsonl > out.jsonl")
+    if is_pipe and (encoding != "utf-8" or quoted is not None or not header or sheet):
+        raise ConfigError("A pipe takes JSON Lines in UTF-8. --encoding, --quoted, --no-header and --sheet need files.")
+
     from mtlhate import Detector, score_file
 
     detector = Detector.load(
-        model, device=device, verdict=verdict, policy=policy or (), precision=precision, trust_code=trust_code
+        model,
+        device=device,
+        verdict=verdict,
+        policy=policy or (),
+        remove_at=remove_at,
+        review_at=review_at,
+        precision=precision,
+        trust_code=trust_code,
     )
+    if is_pipe:
+        _score_pipe(detector, text_column, heads)
+        return
     source = files if len(files) > 1 else files[0]
     rows = score_file(
         detector,
@@ -46,6 +76,17 @@ def predict(
     )
     rule = f"threshold {detector.threshold:.3f}" if detector.verdict else "no verdict"
     log.info("Wrote %s rows to %s (%s, %s)", f"{rows:,}", output, detector.precision, rule)
+
+
+def _score_pipe(detector: "Detector", text_column: str | None, heads: bool) -> None:
+    """Score stdin to stdout. A reader that has had enough, such as `head`, ends it quietly."""
+    from mtlhate import score_stream
+
+    source, output = cast(BufferedIOBase, sys.stdin.buffer), cast(BufferedIOBase, sys.stdout.buffer)
+    try:
+        score_stream(detector, source, output, text_column=text_column, heads=heads)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), output.fileno())  # Python flushes once more as it exits
 
 
 def evaluate(

@@ -110,7 +110,7 @@ def _from_package(path: str) -> Any:
 
 def _from_file(file: Path, name: str) -> Any:
     """Run a file once for each content that it has, so that its classes stay the same objects and can be pickled."""
-    file, source = file.resolve(), file.read_bytes()
+    file, source = file.parent.resolve() / file.name, file.read_bytes()  # the hub's cache links to files without .py
     module_name = FILE_MODULE + hashlib.sha256(bytes(file) + source).hexdigest()[:16]
     if module_name not in sys.modules:
         spec = importlib.util.spec_from_file_location(module_name, file)

@@ -1,6 +1,7 @@
 """A trained model, and the folder that holds it. docs/formats.md describes the files."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -76,10 +77,11 @@ class Model:
         log_odds = self.heads.log_odds(logits, verdict, shift)
         return self.verdicts[verdict].score(log_odds.detach().cpu().double()).numpy()
 
-    def too_close(self, logits: Logits, verdict: str, margin: float) -> np.ndarray:
-        """Mark the windows whose verdict an error of `margin` in the logits could tip."""
+    def too_close(self, logits: Logits, verdict: str, margin: float, others: Sequence[float] = ()) -> np.ndarray:
+        """Mark the windows that an error of `margin` in the logits could tip over the threshold, or over `others`."""
         low, high = (self.scores(logits, verdict, shift) for shift in (-margin, margin))
-        return (low < self.verdicts[verdict].threshold) & (high >= self.verdicts[verdict].threshold)
+        thresholds = np.array([self.verdicts[verdict].threshold, *others])[:, None]
+        return ((low < thresholds) & (high >= thresholds)).any(axis=0)
 
     def manifest(self) -> dict[str, Any]:
         """Return what describes the model besides its weights."""

@@ -20,7 +20,7 @@ from mtlhate.data.posts import open_posts, with_columns
 from mtlhate.errors import OutputError
 from mtlhate.files import as_path
 from mtlhate.scoring.detector import CHUNK, Detector, warn_of_unreadable
-from mtlhate.scoring.outputs import Prepared
+from mtlhate.scoring.outputs import Prepared, mark_unreadable
 from mtlhate.scoring.parts import Parts
 from mtlhate.tables import Table, TableOptions, check_output, write_table
 from mtlhate.tables.cells import as_text, values_at
@@ -130,7 +130,7 @@ def _survey(table: Table, output: Path) -> Survey:
 
 def _digest(detector: Detector, table: Table, heads: bool) -> str:
     """Name a job by all that its parts depend on."""
-    model = [detector.model.manifest(), detector.verdict, detector.precision, heads]
+    model = [detector.model.manifest(), detector.verdict, detector.precision, heads, asdict(detector.actions)]
     digest = hashlib.sha256(json.dumps([model, table.header, table.names, asdict(table.options), CHUNK]).encode())
     for path in table.files:
         with path.open("rb") as file:
@@ -163,7 +163,7 @@ def _score_parts(detector: Detector, table: Table, survey: Survey, parts: Parts,
             unreadable += int(columns["unreadable"].sum())
             if survey.marked:
                 chunk = chunk.drop_columns([PROBLEM]) if PROBLEM in chunk.column_names else chunk
-                columns["unreadable"] = columns["unreadable"] | posts.incomplete
+                columns = mark_unreadable(columns, posts.incomplete)
                 columns[PROBLEM] = np.array(posts.problems, object)
             parts.put(index, with_columns(chunk, columns, announce=index == 0))
             lock.release()

@@ -14,7 +14,7 @@ from mtlhate.console import log, progress
 from mtlhate.data.saved import MANIFEST
 from mtlhate.errors import ConfigError, ModelError, suggest
 from mtlhate.files import as_path
-from mtlhate.hub import load_config_and_tokenizer, load_weights
+from mtlhate.hub import has_file, is_hub_id, load_config_and_tokenizer, load_weights
 from mtlhate.model.fast.hardware import pick_device
 from mtlhate.model.folder import Model
 from mtlhate.scoring.detector import Detector, as_text
@@ -158,7 +158,7 @@ def load_scorer(
     """Load an mtlhate model or a Transformers classifier, whichever `model` names."""
     if isinstance(model, Scorer):
         return model
-    if _names_transformers_model(str(model)):
+    if _names_transformers_model(model):
         if verdict or policy:
             raise ConfigError("--verdict and --policy are for mtlhate models. A classifier takes --flag-on.")
         if not as_path(model).exists():
@@ -176,12 +176,10 @@ def model_of(scorer: Scorer) -> Model | None:
     return scorer.model if isinstance(scorer, Detector) else None
 
 
-def _names_transformers_model(name: str) -> bool:
-    """A path that begins with an existing folder is never sent to the hub, even if it is mistyped."""
+def _names_transformers_model(name: str | Path) -> bool:
+    if is_hub_id(name):
+        return not has_file(str(name), MANIFEST)
     folder = as_path(name)
-    hub_id = re.fullmatch(r"(?P<owner>\w[\w.-]*)/\w[\w.-]*", name)
-    if hub_id and not Path(hub_id["owner"]).exists():
-        return True
     return (folder / "config.json").is_file() and not (folder / MANIFEST).exists()
 
 

@@ -1,6 +1,7 @@
 """One object that loads a trained model and scores posts."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from functools import cached_property, partial
 from operator import length_hint
 from pathlib import Path
@@ -17,10 +18,12 @@ from mtlhate.errors import ConfigError, DataError, ModelError, suggest
 from mtlhate.model.fast.frozen import FrozenEncoder, precisions
 from mtlhate.model.fast.hardware import pick_device
 from mtlhate.model.folder import Model
+from mtlhate.scoring.actions import ActionThresholds
 from mtlhate.scoring.chunks import chunks_of
 from mtlhate.scoring.explanation import explain, head_of
 from mtlhate.scoring.forking import release_threads_at_fork
 from mtlhate.scoring.hierarchy import head_columns
+from mtlhate.scoring.locating import folder_of
 from mtlhate.scoring.outputs import Columns, Outputs, Prepared
 from mtlhate.tasks import labels
 from mtlhate.tasks.categories import HEAD
@@ -39,6 +42,8 @@ class Detector:
         model: A loaded model. `Detector.load` makes one from a folder.
         verdict: Which of the model's verdicts decides. The default is its first.
         precision: `fp32`, `bf16`, `int8`, or `auto`: the fastest that was shown to keep this model's verdicts.
+        remove_at: The `problematic_score` from which a post's `action` is `remove`.
+        review_at: The `problematic_score` from which a post's `action` is `review`.
 
     Example:
         >>> detector = Detector.load("runs/open/model")
@@ -46,7 +51,15 @@ class Detector:
         [False]
     """
 
-    def __init__(self, model: Model, *, verdict: str | None = None, precision: str = "auto") -> None:
+    def __init__(
+        self,
+        model: Model,
+        *,
+        verdict: str | None = None,
+        precision: str = "auto",
+        remove_at: float | None = None,
+        review_at: float | None = None,
+    ) -> None:
         if verdict and verdict not in model.verdicts:
             raise ConfigError(
                 f"This model has no '{verdict}' verdict. {suggest(verdict, model.verdicts)} "
@@ -54,6 +67,9 @@ class Detector:
             )
         release_threads_at_fork()
         self.model, self.verdict = model, verdict or next(iter(model.verdicts), "")
+        self.actions = ActionThresholds(remove_at, review_at)
+        if self.actions.given:
+            self.require_verdict()
         native = precisions(model.encoder)
         if precision not in ("auto", *native):
             raise ConfigError(f"The precision '{precision}' is not available here. Choose from: {', '.join(native)}.")
@@ -73,27 +89,32 @@ class Detector:
         verdict: str | None = None,
         precision: str = "auto",
         policy: Sequence[str] = (),
+        remove_at: float | None = None,
+        review_at: float | None = None,
         trust_code: bool = False,
     ) -> "Detector":
         """Load a saved model.
 
         Args:
-            folder: A model folder, or the run folder that holds one.
+            folder: A model folder, the run folder that holds one, or an id on the Hugging Face hub: `owner/name`, or
+                `owner/name@revision`.
             device: `auto`, `cpu`, `cuda` or `cuda:N`.
             verdict: Which of the model's verdicts decides. The default is its first.
             precision: `fp32`, `bf16`, `int8`, or `auto`: the fastest that was shown to keep this model's verdicts.
             policy: The categories that make a post problematic, instead of the model's own verdict.
+            remove_at: The `problematic_score` from which a post's `action` is `remove`.
+            review_at: The `problematic_score` from which a post's `action` is `review`.
             trust_code: Whether to run the code of a custom task or head. Without it, such a model is refused.
         """
         target = pick_device(device)
-        model = Model.load(folder, trust_code)
+        model = Model.load(folder_of(folder), trust_code)
         if policy:
             if verdict not in (None, "policy"):
                 raise ConfigError(f"A policy is a verdict of its own, so it cannot go with the verdict '{verdict}'.")
             model.set_policy(labels.listed(policy))
         model.heads.to(target)
         model.encoder.to(target).check()
-        return cls(model, verdict=verdict, precision=precision)
+        return cls(model, verdict=verdict, precision=precision, remove_at=remove_at, review_at=review_at)
 
     @classmethod
     def of(cls, given: "Detector | str | Path", precision: str = "auto", trust_code: bool = False) -> "Detector":
@@ -163,6 +184,8 @@ class Detector:
         scores = outputs.scores[self.verdict]
         flagged = (scores >= self.threshold) & ~outputs.is_empty
         columns = {"problematic": flagged, "problematic_score": scores, "unreadable": outputs.unreadable} | categories
+        if self.actions.given:
+            columns["action"] = self.actions.actions(scores, outputs.unreadable)
         if heads:
             columns |= {f"{verdict}_score": scores for verdict, scores in outputs.scores.items()}
             columns |= head_columns(self.model.heads, outputs.predictions, flagged if paths else None)
@@ -209,14 +232,16 @@ class Detector:
         """Return every head's logits. A window that a low precision could tip is encoded again at the next one."""
         vectors = self._encode(windows)
         logits = self.model.heads(vectors)
-        if self._margin and len(close := np.flatnonzero(self.model.too_close(logits, self.verdict, self._margin))):
+        if not self._margin:
+            return logits
+        if len(close := np.flatnonzero(self.model.too_close(logits, self.verdict, self._margin, self.actions.given))):
             vectors[close] = self._encode_finely([windows[index] for index in close])
             return self.model.heads(vectors)
         return logits
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle for worker processes. Packed kernels cannot be pickled, so they are built again there."""
-        return partial(Detector, verdict=self.verdict, precision=self._asked), (self.model,)
+        return partial(Detector, verdict=self.verdict, precision=self._asked, **asdict(self.actions)), (self.model,)
 
     def _outputs(self, posts: Prepared, heads: bool) -> Outputs:
         logits, wants_all = self.logits(posts.windows), heads or not self.verdict

@@ -1,8 +1,11 @@
 """Posts on their way through a `Detector`: tokenised, and then scored."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+
+from mtlhate.scoring.actions import REVIEW
 
 Columns = dict[str, np.ndarray]
 
@@ -42,3 +45,17 @@ class Outputs:
             np.concatenate([part.is_empty for part in parts]),
             np.concatenate([part.unreadable for part in parts]),
         )
+
+
+def mark_unreadable(columns: Columns, posts: np.ndarray) -> Columns:
+    """Return the columns with these posts marked as unreadable too, which makes their action a review."""
+    marked = columns | {"unreadable": columns["unreadable"] | posts}
+    if "action" in columns:
+        marked["action"] = np.where(posts, REVIEW, columns["action"])
+    return marked
+
+
+def rows_of(columns: Columns) -> list[dict[str, Any]]:
+    """Return each post's columns as plain Python values."""
+    rows = zip(*(values.tolist() for values in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]

@@ -60,7 +60,7 @@ def open_json(path: Path, columns: Sequence[Column], options: TableOptions) -> R
     if not start or is_by_line or (format_of(path) == "jsonl" and not start[0].startswith("[")):
         return RecordSource(path, partial(_json_lines, path, options))
     rows = _json_document(path, columns, options)
-    return RecordSource(path, lambda notes: (_repaired(row, notes) for row in rows))
+    return RecordSource(path, lambda notes: (repaired(row, notes) for row in rows))
 
 
 def write_json(path: Path, chunks: Iterable[pa.Table]) -> None:
@@ -96,7 +96,7 @@ def _json_lines(path: Path, options: TableOptions, notes: Counter[str]) -> Itera
             if not options.keep_damaged or row == 0:  # a bad first line says that this is another format
                 raise
             record = {PROBLEM: f"Line {number} is not a JSON object: {line.strip()}"}
-        yield _repaired(record, notes) if SURROGATE_ESCAPE.search(line) else record
+        yield repaired(record, notes) if SURROGATE_ESCAPE.search(line) else record
 
 
 def _json_document(path: Path, columns: Sequence[Column], options: TableOptions) -> list[Record]:
@@ -127,7 +127,7 @@ def _parse(path: Path, text: str, first_line: int) -> Any:
         raise DataError(f"{path}, line {first_line}: the JSON is nested too deeply or has an endless number.") from None
 
 
-def _repaired(record: Record, notes: Counter[str]) -> Record:
+def repaired(record: Record, notes: Counter[str]) -> Record:
     """Replace half a character, as left by cutting an emoji in two, which no output could hold."""
     text, halves = re.subn("[\ud800-\udfff]", "\ufffd", json.dumps(record, ensure_ascii=False))
     if not halves:
