@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+import tokenizers
 import torch
 import transformers
 
@@ -68,10 +69,22 @@ def load_weights(
     return model
 
 
+def with_start_token(tokenizer: Any) -> tokenizers.Tokenizer:
+    """Return the tokenizer's backend. One that adds no special token, as many decoders' do, gets one at the start.
+
+    Otherwise an empty post would have no token to encode.
+    """
+    backend = tokenizer.backend_tokenizer
+    if not backend.encode("").ids:
+        start = ("start", next(iter(tokenizer.all_special_ids), 0))
+        backend.post_processor = tokenizers.processors.TemplateProcessing("start $A", special_tokens=[start])
+    return backend
+
+
 def encoder_window(name: str, config: Any, wanted: int) -> int:
     """Return how many tokens an encoder reads at once: the wanted number, or as many as it has positions for."""
     if config.is_encoder_decoder:
-        raise ModelError(f"'{name}' is an encoder-decoder model; 'model.encoder' needs an encoder such as BERT.")
+        raise ModelError(f"'{name}' is an encoder-decoder model; 'model.encoder' needs an encoder or a decoder.")
     with _loading(name, trust=False), torch.device("meta"):
         embeddings = getattr(transformers.AutoModel.from_config(config, trust_remote_code=False), "embeddings", None)
     reserved = getattr(embeddings, "padding_idx", -1) + 1  # RoBERTa's first positions

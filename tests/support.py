@@ -16,6 +16,7 @@ from unittest import mock
 import pandas as pd
 import pytest
 import safetensors.torch
+import tokenizers
 import torch
 import transformers
 import yaml
@@ -68,6 +69,19 @@ def make_encoder(folder, family="bert", **changes):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(family, **FAMILIES[family] | settings | special | changes)
     transformers.AutoModel.from_config(config).save_pretrained(folder)
+    return folder
+
+
+def make_decoder(folder, family="llama"):
+    """Random weights, and a byte-level tokenizer that adds no special token and has none for padding."""
+    backend = tokenizers.ByteLevelBPETokenizer()
+    backend.train_from_iterator(FORUM["post"], vocab_size=500, special_tokens=["<end>"], show_progress=False)
+    tokenizer = tokenizers.Tokenizer.from_str(backend.to_str())
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<end>").save_pretrained(folder)
+    sizes = SIZES | {"vocab_size": backend.get_vocab_size(), "max_position_embeddings": 48, "num_key_value_heads": 1}
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, **sizes, initializer_range=0.1, bos_token_id=0, eos_token_id=0)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     return folder
 
 

@@ -16,7 +16,7 @@ from mtlhate.model.fast.graphs import Graphed
 from mtlhate.model.fast.hardware import seed_device
 from mtlhate.model.fast.packing import Pack
 from mtlhate.training.callbacks.acceleration import Accelerate
-from tests.model.support import load, random_windows, relative_error, separately, trainable
+from tests.model.support import load, prepared, random_windows, relative_error, separately, trainable
 from tests.pretend_gpu import HAS_REAL_GPU, any_gpu, any_gpu_in_this_process, pretend_gpu
 from tests.support import FAMILIES, FAULTY, FORUM, Process, cli, make_encoder, weights, write_config
 
@@ -134,6 +134,33 @@ def test_graphs_step_aside_for_a_weight_that_is_frozen_later(gpu, encoder):
     frozen = trainable(encoder)[-1].requires_grad_(False)
     loss_of(graphed, windows).backward()
     assert frozen.grad is None
+
+
+def test_graphs_step_aside_for_a_layer_that_is_hooked_later(gpu, encoder):
+    encoder = on_gpu(encoder)
+    graphed, windows = Graphed(encoder, most_tokens=4096), random_windows(encoder)
+    loss_of(graphed, windows).backward()
+    encoder.model.encoder.layer[1].output.register_forward_hook(lambda module, inputs, output: output * 0 + 3)
+    assert graphed.graphs
+    assert loss_of(graphed, windows).item() == pytest.approx(9)
+
+
+@pytest.mark.parametrize("checkpointing", [False, pytest.param(True, marks=needs_real_gpu)])
+def test_lora_adapters_train_and_score_on_the_fast_paths(gpu, encoder, checkpointing):
+    """The pretend GPU has no autocast inside a backward pass, where checkpointing needs it."""
+    pytest.importorskip("peft")  # `make gpu-check` may run on the packages that a machine has
+    encoder = prepared(encoder, lora={"rank": 4}, freeze_layers=1, gradient_checkpointing=checkpointing).cuda()
+    encoder.check()
+    windows = random_windows(encoder)
+    loss_of(partial(separately, encoder), windows).backward()
+    expected = take_gradient(encoder)
+
+    encode = accelerate(encoder, windows, math.inf, most_tokens=4096)
+    assert encode != encoder.forward
+    assert isinstance(encode.__self__, Graphed) != checkpointing
+    loss_of(encode, windows).backward()
+    assert relative_error(take_gradient(encoder), expected) < 0.1
+    assert relative_error(FrozenEncoder(encoder, "bf16")(windows), separately(encoder, windows)) < 0.02
 
 
 def test_a_second_backward_pass_through_a_graph_is_refused(gpu, encoder):

@@ -151,9 +151,9 @@ def test_every_command_is_in_the_reference():
 
 
 def test_every_setting_is_documented():
-    manual = page("configuration.md") + page("datasets.md") + page("experiments.md")
+    manual = page("configuration.md") + page("datasets.md") + page("experiments.md") + page("backbones.md")
     sections = [schema.Config, schema.DatasetConfig, schema.ModelConfig, schema.TrainingConfig, schema.WandbConfig]
-    sections += [schema.ProtocolConfig, schema.ComparedModel]
+    sections += [schema.ProtocolConfig, schema.ComparedModel, schema.LoraConfig]
     assert [field.name for section in sections for field in fields(section) if f"`{field.name}`" not in manual] == []
 
 

@@ -1,10 +1,19 @@
 from mtlhate.config.loading import load_config, load_experiment, sweep_trial
-from mtlhate.config.schema import Config, DatasetConfig, ExperimentConfig, ModelConfig, TrainingConfig, WandbConfig
+from mtlhate.config.schema import (
+    Config,
+    DatasetConfig,
+    ExperimentConfig,
+    LoraConfig,
+    ModelConfig,
+    TrainingConfig,
+    WandbConfig,
+)
 
 __all__ = [
     "Config",
     "DatasetConfig",
     "ExperimentConfig",
+    "LoraConfig",
     "ModelConfig",
     "TrainingConfig",
     "WandbConfig",

@@ -69,6 +69,16 @@ class DatasetConfig:
 
 
 @dataclass
+class LoraConfig:
+    """The setting `model.lora`: low-rank adapters, which train in place of the encoder's own weights."""
+
+    rank: int = between(1, 4096, default=16)
+    alpha: int = between(1, default=32)
+    dropout: float = between(0, 0.9, default=0.0)
+    targets: list[str] = field(default_factory=list)
+
+
+@dataclass
 class ModelConfig:
     """The section `model`: the encoder, the text that it reads, and the heads."""
 
@@ -84,6 +94,7 @@ class ModelConfig:
     policy: list[str] | None = None
     init: str | None = None
     trust_code: bool = False
+    lora: LoraConfig | None = None
 
     @property
     def encoder_path(self) -> str:
@@ -105,6 +116,7 @@ class TrainingConfig:
     weight_decay: float = between(0, default=0.01)
     freeze_embeddings: bool = True
     freeze_layers: int = between(0, default=0)
+    gradient_checkpointing: bool = False
     oversample: bool = False
     class_balance: float = between(0, 1, default=0.5)
     dataset_balance: float = between(0, 1, default=0.5)

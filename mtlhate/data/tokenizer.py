@@ -36,7 +36,7 @@ class Tokenizer:
         """Load the tokenizer of the encoder that the settings name."""
         config, tokenizer = hub.load_config_and_tokenizer(settings.encoder_path)
         window = hub.encoder_window(settings.encoder_path, config, settings.window)
-        return cls.for_vocabulary(tokenizer.backend_tokenizer, settings.cleaning, window)
+        return cls.for_vocabulary(hub.with_start_token(tokenizer), settings.cleaning, window)
 
     @classmethod
     def for_vocabulary(cls, backend: tokenizers.Tokenizer, cleaning: str, window: int) -> "Tokenizer":

@@ -1,15 +1,19 @@
 """The shared encoder: windows of tokens in, and a vector for each window or for each token out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
+from mtlhate.console import log
 from mtlhate.model.fast.attention import Attention, BucketAttention, FlashAttention, best_gpu_attention
 from mtlhate.model.fast.blocks import Stack, stack_of
 from mtlhate.model.fast.hardware import has_bf16, keep_freed_memory
+from mtlhate.model.fast.layout import Layout
 from mtlhate.model.fast.packing import Pack, Windows, lengths_of, round_up, to_device, with_fillers
 from mtlhate.model.fast.trials import passes_trial
 
@@ -17,10 +21,13 @@ from mtlhate.model.fast.trials import passes_trial
 class Encoder(nn.Module):
     """Runs a Transformers model without padding where its family is known, and padded by length group elsewhere.
 
+    A model whose modules are later wrapped, replaced or hooked is padded too, so that its own forward pass runs.
+
     Args:
-        model: The Transformers model, which keeps the weights.
+        model: The Transformers model, which keeps the weights. It is a stock one, apart from any LoRA adapters.
         pooling: How token states become one vector: "mean", "first", or BERT's "pooler".
         window: The largest number of tokens in a window.
+        is_checkpointed: Whether the packed pass runs each layer again in the backward pass, to save memory.
 
     Example:
         >>> encoder = Encoder(transformers.AutoModel.from_pretrained(name), "mean", window=512)
@@ -28,11 +35,14 @@ class Encoder(nn.Module):
         >>> vectors = encoder([np.array([101, 7592, 102]), np.array([101, 2748, 999, 102])])
     """
 
-    def __init__(self, model: Any, pooling: str, window: int) -> None:
+    def __init__(self, model: Any, pooling: str, window: int, is_checkpointed: bool = False) -> None:
         super().__init__()
         keep_freed_memory()
         self.model, self.pooling, self.window = model, pooling, window
         self.stack: Stack | None = stack_of(model)
+        self.layout = Layout(model)
+        self.has_adapters = hasattr(model, "peft_config")
+        self.is_checkpointed = is_checkpointed
         self.gpu_attention: type[FlashAttention] | None = None
 
     @property
@@ -45,15 +55,20 @@ class Encoder(nn.Module):
         """The size of a vector."""
         return self.model.config.hidden_size
 
+    @property
+    def packs(self) -> bool:
+        """Whether the packed pass can stand for the model as it is now."""
+        return self.stack is not None and self.layout.matches(self.model)
+
     def forward(self, windows: Windows) -> Tensor:
         """Return one pooled vector for each window of token ids, as [windows, width] in fp32."""
-        if self.stack is None:
+        if not self.packs:
             return torch.stack(self._by_length(windows, self.padded))
         return self.packed(*self._pack(windows))[: len(windows)]
 
     def token_states(self, windows: Windows) -> Tensor:
         """Return the last layer's state of every token, with the windows end to end, as [tokens, width] in fp32."""
-        if self.stack is None:
+        if not self.packs:
             rows = self._by_length(windows, self._padded_states)
             return torch.cat([row[: len(window)] for row, window in zip(rows, windows, strict=True)])
         return self._packed_states(*self._pack(windows))[: lengths_of(windows).sum()]
@@ -77,6 +92,9 @@ class Encoder(nn.Module):
     def check(self) -> None:
         """Compare the packed pass and the GPU's kernels with the plain ones on this device, and drop what differs."""
         self.gpu_attention = None
+        if self.stack and not self.packs:
+            log.warning("A module of the encoder is wrapped, replaced or hooked, so its own padded pass is used.")
+            self.stack = None
         if self.stack is None:
             return
         blocks, was_training = self.stack.blocks, self.training
@@ -90,11 +108,13 @@ class Encoder(nn.Module):
             heads = blocks[0].heads
             self.gpu_attention = best_gpu_attention(self.device, heads, self.width // heads, reaches)
 
+    def random_windows(self, lengths: Sequence[int]) -> Windows:
+        """Return fixed windows of ordinary tokens with these lengths, on which two passes can be compared."""
+        vocabulary, rng = self.model.config.vocab_size, np.random.default_rng(0)
+        return [rng.integers(vocabulary // 2, vocabulary * 3 // 4, min(length, self.window)) for length in lengths]
+
     def _beside_padded(self, reaches: set[int | None]) -> Iterator[tuple[Tensor, Tensor]]:
-        vocabulary = self.model.get_input_embeddings().num_embeddings
-        lengths = np.minimum([5, 11, 3, max(reach or 0 for reach in reaches) + 7], self.window)
-        rng = np.random.default_rng(0)
-        windows = [rng.integers(vocabulary // 2, vocabulary * 3 // 4, length) for length in lengths]
+        windows = self.random_windows([5, 11, 3, max(reach or 0 for reach in reaches) + 7])
         yield self(windows), torch.stack([self._by_length([window], self.padded)[0] for window in windows])
 
     def _pack(self, windows: Windows) -> tuple[Pack, Attention]:
@@ -108,7 +128,10 @@ class Encoder(nn.Module):
     def _packed_states(self, pack: Pack, attend: Attention, keep: Tensor | None = None) -> Tensor:
         """With `keep`, the last layer finishes only those tokens."""
         assert self.stack
-        *lower, last = self.stack.blocks
+        blocks: Sequence[Callable[..., Tensor]] = self.stack.blocks
+        if self.is_checkpointed and self.training:
+            blocks = [partial(checkpoint, block, use_reentrant=False) for block in blocks]
+        *lower, last = blocks
         hidden = self.stack.embed(pack)
         for block in lower:
             hidden = block(hidden, pack, attend, None, self.training)

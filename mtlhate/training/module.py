@@ -88,7 +88,7 @@ class MultiTaskModule(LightningModule):
         self.objective = build_objective(
             self.tasks, len(categories), losses or {}, weighting, trust_code, self.lineage.objective
         )
-        prepare_for_training(self.encoder, self.settings)
+        self.encoder = prepare_for_training(self.encoder, self.model_settings.lora, self.settings)
         if self.settings.learning_rate is None:
             self.settings.learning_rate = default_learning_rate(self.encoder)
 

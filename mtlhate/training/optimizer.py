@@ -13,12 +13,15 @@ from mtlhate.model.encoder import Encoder
 
 WARMUP = 0.06
 MINILM_RATE, MINILM_SIZE, MAX_RATE = 2e-4, 384 * 6, 1e-3
+ADAPTER_FACTOR = 10
 
 
 def default_learning_rate(encoder: Encoder) -> float:
-    """Return a rate that is inverse to the encoder's width times its depth."""
-    size = encoder.width * encoder.model.config.num_hidden_layers
-    return min(float(f"{MINILM_RATE * MINILM_SIZE / size:.2g}"), MAX_RATE)
+    """Return a rate that is inverse to the encoder's width times its depth, and higher for adapters."""
+    rate = MINILM_RATE * MINILM_SIZE / (encoder.width * encoder.model.config.num_hidden_layers)
+    if encoder.has_adapters:
+        rate *= ADAPTER_FACTOR
+    return min(float(f"{rate:.2g}"), MAX_RATE)
 
 
 def head_learning_rate(settings: TrainingConfig) -> float:

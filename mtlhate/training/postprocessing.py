@@ -20,6 +20,7 @@ from mtlhate.files import as_path, require_vacant
 from mtlhate.model.fast.frozen import measure_ranges
 from mtlhate.model.folder import Model
 from mtlhate.model.heads import Heads
+from mtlhate.model.merging import as_saved
 from mtlhate.scoring import quantization
 from mtlhate.tasks.calibration import MIN_TUNING_POSTS, Calibration
 from mtlhate.tasks.categories import HEAD
@@ -90,15 +91,16 @@ def _has_ranks(data: MultiTaskDataModule) -> bool:
 
 @contextmanager
 def _ready_to_score(module: "MultiTaskModule", data: MultiTaskDataModule) -> Iterator[None]:
-    """Put the encoder on the training device and the heads on the CPU, and afterwards leave all as it was."""
-    device, training, trainer = module.device, module.training, data.trainer
+    """Put the encoder, as it will be saved, on the training device and the heads on the CPU. Afterwards undo that."""
+    device, training, trainer, encoder = module.device, module.training, data.trainer, module.encoder
     if not dist.is_initialized():  # the processes of a spawning strategy are gone by now
         data.trainer = None
     module.eval().heads.cpu()
-    module.encoder.to(module.trainer.strategy.root_device if module._trainer else device)
     try:
+        module.encoder = as_saved(encoder, module.trainer.strategy.root_device if module._trainer else device)
         yield
     finally:
+        module.encoder = encoder
         module.to(device).train(training)
         data.trainer = trainer
 

@@ -25,7 +25,7 @@ FREE = (
     *("training.tokens_per_pass", "training.checkpoint_minutes", "training.accelerate"),
     *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy"),
     *("trainer.enable_progress_bar", "trainer.enable_model_summary", "trainer.log_every_n_steps", "trainer.profiler"),
-    *("trainer.logger", "model.trust_code"),
+    *("trainer.logger", "model.trust_code", "training.gradient_checkpointing"),
 )
 READING = (".path", ".encoding", ".quoted", ".header", ".sheet")  # where a dataset lies, and in what form
 

@@ -3,12 +3,23 @@
 import numpy as np
 import torch
 
-from mtlhate.config import ModelConfig
+from mtlhate.config import LoraConfig, ModelConfig, TrainingConfig
+from mtlhate.model.finetuning import prepare_for_training
 from mtlhate.model.pretrained import load_pretrained
 
 
 def load(folder, **settings):
     return load_pretrained(ModelConfig(str(folder), **settings))[0]
+
+
+def prepared(folder, lora=None, dropout=0.0, **training):
+    """An encoder as training has it. Its adapters are given an effect, which new ones do not have."""
+    lora = None if lora is None else LoraConfig(**lora)
+    encoder = prepare_for_training(load(folder, dropout=dropout), lora, TrainingConfig(**training)).train()
+    for name, weight in encoder.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.normal_(weight, std=0.02)
+    return encoder
 
 
 def random_windows(encoder, seed=0, count=14):

@@ -57,7 +57,7 @@ def accelerate(encoder: Encoder, step: Windows, steps: float, most_tokens: int, 
     if tokens * steps >= COMPILE_TOKENS:
         fast = compiled(fast)
         paths.append("compiled layers")
-    if ranks == 1 and tokens <= graph_tokens and steps >= GRAPH_STEPS:
+    if ranks == 1 and tokens <= graph_tokens and steps >= GRAPH_STEPS and not encoder.is_checkpointed:
         fast = Graphed(fast, graph_tokens)
         paths.append("CUDA graphs")
     if fast is not encoder and not agrees(fast, encoder, first_pass):

@@ -18,19 +18,26 @@ PROJECTIONS = ("qkv", "out", "up", "down")
 
 
 class Dense:
-    """Runs one or more linear layers on the same input as a single product, with GELU after it if asked."""
+    """Runs one or more linear layers on the same input as a single product, with GELU after it if asked.
+
+    Where one of them is wrapped in an adapter, each layer is called by itself.
+    """
 
     def __init__(self, *layers: nn.Linear, gelu: bool = False) -> None:
         self.layers, self.gelu = layers, gelu
+        self.has_adapters = any(type(layer) is not nn.Linear for layer in layers)
 
     def weights(self) -> tuple[Tensor, Tensor | None]:
-        """Return the weight and the bias of the single product."""
+        """Return the weight and the bias of the single product, which leave out any adapter."""
         if len(self.layers) == 1:
             return self.layers[0].weight, self.layers[0].bias
         return torch.cat([layer.weight for layer in self.layers]), torch.cat([layer.bias for layer in self.layers])
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        outputs = F.linear(inputs, *self.weights())
+        if self.has_adapters:
+            outputs = torch.cat([layer(inputs) for layer in self.layers], -1)
+        else:
+            outputs = F.linear(inputs, *self.weights())
         return F.gelu(outputs) if self.gelu else outputs
 
 

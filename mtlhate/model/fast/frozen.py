@@ -26,7 +26,7 @@ GPU_TOKENS = 32_768  # in one pass
 def precisions(encoder: Encoder) -> list[str]:
     """Return the precisions that this encoder runs natively on its device, fastest first."""
     available = {
-        "int8": encoder.stack is not None and int8_works(encoder.device),
+        "int8": encoder.packs and int8_works(encoder.device),
         "bf16": has_bf16(encoder.device),
         "fp32": True,
     }
@@ -106,12 +106,15 @@ def _best_gpu_residual(device: torch.device) -> AddAndNorm:
 
 @torch.no_grad()
 def _with_products(encoder: Encoder, make: Callable[[str, Dense], Step], residual: AddAndNorm) -> Encoder:
-    """Return the same encoder and weights, in evaluation mode, with each matrix product and residual replaced."""
+    """Return the same encoder and weights, in evaluation mode, with each residual and each plain product replaced."""
     twin = copy.copy(encoder.eval())
     if encoder.stack:
         blocks = []
         for index, block in enumerate(encoder.stack.blocks):
-            products = {name: make(f"{index}.{name}", getattr(block, name)) for name in PROJECTIONS}
+            layers = {name: getattr(block, name) for name in PROJECTIONS}
+            products = {
+                name: make(f"{index}.{name}", dense) for name, dense in layers.items() if not dense.has_adapters
+            }
             blocks.append(replace(block, add_and_norm=residual, **products))  # type: ignore[arg-type]
         twin.stack = replace(encoder.stack, blocks=blocks)
     return twin

@@ -69,7 +69,7 @@ class Graphed:
         return _Replay.apply(self._anchor, self, self.graphs[size], inputs)[: len(windows)]
 
     def _can_serve(self, size: tuple[int, int]) -> bool:
-        as_captured = self._trainable == [weight.requires_grad for weight in self._parameters]
+        as_captured = self.encoder.packs and self._trainable == [weight.requires_grad for weight in self._parameters]
         has_room = size[0] <= self.most_tokens and (size in self.graphs or len(self.graphs) < MOST_GRAPHS)
         return as_captured and has_room and torch.is_grad_enabled() and not self._awaiting_backward
 
