@@ -10,7 +10,9 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
-srun --kill-on-bad-exit=1 mtlhate train "$@" trainer.num_nodes="$SLURM_NNODES" trainer.devices="$SLURM_NTASKS_PER_NODE"
+# On several nodes, name the network interface that joins them: export GLOO_SOCKET_IFNAME=eth0
+# Some versions of srun do not take --cpus-per-task from the job, and would give each task one core.
+srun --kill-on-bad-exit=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" mtlhate train "$@"
 status=$?
 
 # 138 is 128 + SIGUSR1: time was running out, and the run has saved itself. 143 if srun then ended a slower task.

@@ -9,7 +9,7 @@ import torch
 from pytorch_lightning import Callback, Trainer
 
 from mtlhate import Detector, MultiTaskDataModule, MultiTaskModule
-from mtlhate.model.fast.acceleration import accelerate, agrees, compiled
+from mtlhate.model.fast.acceleration import accelerate, agrees, compiled, fast_paths
 from mtlhate.model.fast.attention import BucketAttention, FlashAttention, TiledAttention, has_triton
 from mtlhate.model.fast.frozen import FrozenEncoder, precisions
 from mtlhate.model.fast.graphs import Graphed
@@ -18,7 +18,7 @@ from mtlhate.model.fast.packing import Pack
 from mtlhate.training.callbacks.acceleration import Accelerate
 from tests.model.support import load, prepared, random_windows, relative_error, separately, trainable
 from tests.pretend_gpu import HAS_REAL_GPU, any_gpu, any_gpu_in_this_process, pretend_gpu
-from tests.support import FAMILIES, FAULTY, FORUM, Process, cli, make_encoder, weights, write_config
+from tests.support import FAMILIES, FAULTY, FORUM, Process, cli, make_encoder, metrics, weights, write_config
 
 ON_GPU = {"accelerator": "gpu", "devices": 1, "precision": "bf16-mixed"}
 needs_real_gpu = pytest.mark.skipif(not HAS_REAL_GPU, reason="needs a real GPU")
@@ -58,6 +58,7 @@ def test_training_and_scoring_equal_separate_encoding(gpu, tmp_path, family):
     expected = separately(encoder, windows)
     assert relative_error(FrozenEncoder(encoder, "fp32")(windows), expected) < 1e-4
     assert relative_error(FrozenEncoder(encoder, "bf16")(windows), expected) < 0.02
+    assert relative_error(FrozenEncoder(encoder, "fp16")(windows), expected) < 0.005
 
 
 @needs_real_gpu
@@ -183,6 +184,29 @@ def test_running_out_of_memory_in_a_capture_frees_every_graph(gpu, encoder, monk
     assert not graphed.graphs
 
 
+def test_graphs_make_way_for_a_larger_pass_that_runs_out_of_memory(gpu, encoder, monkeypatch):
+    encoder = on_gpu(encoder)
+    graphed, forward = Graphed(encoder, most_tokens=512), encoder.forward
+
+    def short_of_memory(windows):
+        if graphed.graphs:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return forward(windows)
+
+    loss_of(graphed, random_windows(encoder, count=5)).backward()
+    assert fast_paths(encoder, graphed) == ["CUDA graphs"]
+    monkeypatch.setattr(encoder, "forward", short_of_memory)
+    assert loss_of(graphed, random_windows(encoder, count=40)).isfinite()
+    assert fast_paths(encoder, graphed) == []
+
+
+def test_a_window_that_overflows_in_fp16_is_encoded_in_fp32(gpu, encoder):
+    encoder = on_gpu(encoder)
+    windows = random_windows(encoder)
+    encoder.model.encoder.layer[0].output.dense.bias.detach()[0] = 1e5
+    assert relative_error(FrozenEncoder(encoder, "fp16")(windows), separately(encoder, windows)) < 1e-4
+
+
 @pytest.mark.parametrize(
     ("job", "graphs"),
     [({}, True), ({"steps": 100}, False), ({"ranks": 2}, False), ({"most_tokens": 400}, False)],
@@ -198,7 +222,7 @@ def test_a_gpu_without_bf16_takes_the_plain_paths(encoder):
     with pretend_gpu(capability=(7, 5)):
         encoder = on_gpu(encoder)
         windows = random_windows(encoder)
-        assert precisions(encoder) == ["fp32"]
+        assert precisions(encoder) == ["fp16", "fp32"]
         assert accelerate(encoder, windows, math.inf, most_tokens=4096) == encoder.forward
         assert relative_error(FrozenEncoder(encoder, "fp32")(windows), separately(encoder, windows)) < 1e-4
 
@@ -233,7 +257,8 @@ def test_a_graphed_run_resumes_and_its_model_scores_on_a_cpu(gpu, tmp_path, enco
     epochs = 30 if HAS_REAL_GPU else 1
     config = write_config(tmp_path, encoder, datasets=FAULTY, trainer=ON_GPU | {"max_epochs": epochs})
     monkeypatch.setattr("mtlhate.model.fast.acceleration.GRAPH_STEPS", 1)
-    assert "with: fused attention, CUDA graphs." in cli("train", config, f"output={tmp_path}/whole").ok().err
+    assert " attention, CUDA graphs." in cli("train", config, f"output={tmp_path}/whole").ok().err
+    assert metrics(tmp_path / "whole")["hardware"]["fast_paths"][-1] == "CUDA graphs"
     stopped = Process(tmp_path, "train", config, env={"FAULT": "SIGTERM:5"}, before=any_gpu_in_this_process).wait()
     assert stopped.status == 143, stopped.err
     cli("train", config).ok()

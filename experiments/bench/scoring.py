@@ -47,8 +47,8 @@ def ready_tokens(encoder: str, count: int, folder: str, packed: bool) -> dict[st
 
     from experiments.bench.workloads import random_lengths
     from mtlhate.model.encoder import Encoder
+    from mtlhate.model.fast.devices import pick_device
     from mtlhate.model.fast.frozen import GPU_TOKENS, FrozenEncoder
-    from mtlhate.model.fast.hardware import pick_device
     from mtlhate.model.fast.packing import to_device
 
     device, rng = pick_device(), np.random.default_rng(0)

@@ -44,4 +44,4 @@ ReviewAt = Annotated[float | None, Option(help="The score from which the added c
 TrustCode = Annotated[bool, Option("--trust-code", help="Run the code that the model folder names, if any.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Verdict = Annotated[str | None, Option(help="policy, joint, mean, mv or nch. Default: the model's first.")]
-Precision = Annotated[str, Option(help="fp32, bf16, int8, or auto: the fastest that keeps this model's verdicts.")]
+Precision = Annotated[str, Option(help="fp32, bf16, fp16, int8, or auto: the fastest that keeps the verdicts.")]

@@ -16,11 +16,13 @@ def train(config: options.ConfigFile, overrides: options.Overrides = None) -> No
     from mtlhate.config import load_config
 
     settings = load_config(config, overrides or [])
+    from pytorch_lightning.utilities import rank_zero_only
+
     from mtlhate.training.run import run_training
 
-    if metrics := run_training(settings):
-        print_training(metrics)
-        log.info("The model is in %s", Path(settings.output, "model"))
+    metrics = run_training(settings)
+    rank_zero_only(print_training)(metrics)
+    log.info("The model is in %s", Path(settings.output, "model"))
 
 
 def experiment(

@@ -23,7 +23,7 @@ def zeroshot(
     problematic: options.Problematic = None,
     harmless: options.Harmless = None,
     batch_size: Annotated[int | None, Option(min=1, help="Posts at once. Default: by their length.")] = None,
-    precision: Annotated[str, Option(help="fp32, bf16, or auto: bf16 on a GPU, else fp32.")] = "auto",
+    precision: Annotated[str, Option(help="fp32, bf16, fp16, or auto: half precision on a GPU, else fp32.")] = "auto",
     device: options.Device = "auto",
     trust_remote_code: Annotated[bool, Option("--trust-remote-code", help="Run code that the model brings.")] = False,
     encoding: options.Encoding = "utf-8",

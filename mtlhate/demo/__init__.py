@@ -31,5 +31,4 @@ def run(overrides: Sequence[str]) -> tuple[dict[str, Any], pd.DataFrame]:
     for dataset in config.datasets.values():
         dataset.path = str(FOLDER / dataset.path)
     metrics = run_training(config)
-    assert metrics
     return metrics, Detector.load(config.output).predict(POSTS).assign(post=POSTS)

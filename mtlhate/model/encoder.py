@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from mtlhate.console import log
 from mtlhate.model.fast.attention import Attention, BucketAttention, FlashAttention, best_gpu_attention
 from mtlhate.model.fast.blocks import Stack, stack_of
-from mtlhate.model.fast.hardware import has_bf16, keep_freed_memory
+from mtlhate.model.fast.hardware import has_bf16, keep_freed_memory, without_cudnn_attention
 from mtlhate.model.fast.layout import Layout
 from mtlhate.model.fast.packing import Pack, Windows, lengths_of, round_up, to_device, with_fillers
 from mtlhate.model.fast.trials import passes_trial
@@ -156,6 +156,7 @@ class Encoder(nn.Module):
             mask = np.arange(width) < lengths[group, None]
             ids = np.full(mask.shape, self.model.config.pad_token_id or 0)
             ids[mask] = np.concatenate([windows[index] for index in group])
-            batch = encode(to_device(ids, self.device), to_device(mask.astype(np.int64), self.device))
+            with without_cudnn_attention():
+                batch = encode(to_device(ids, self.device), to_device(mask.astype(np.int64), self.device))
             rows.update(zip(group, batch.unbind(), strict=True))
         return [rows[index] for index in range(len(windows))]

@@ -15,7 +15,8 @@ from mtlhate.data.saved import MANIFEST
 from mtlhate.errors import ConfigError, ModelError, suggest
 from mtlhate.files import as_path
 from mtlhate.hub import has_file, is_hub_id, load_config_and_tokenizer, load_weights
-from mtlhate.model.fast.hardware import pick_device
+from mtlhate.model.fast.devices import pick_device
+from mtlhate.model.fast.hardware import without_cudnn_attention
 from mtlhate.model.folder import Model
 from mtlhate.scoring.detector import Detector, as_text
 from mtlhate.scoring.forking import release_threads_at_fork
@@ -123,7 +124,7 @@ class TransformersClassifier:
         probabilities = np.zeros((len(posts), len(self._labels)))
         filled = {row: post for row, post in enumerate(posts) if post.strip()}
         ids = pd.Series({row: self._token_ids(post) for row, post in filled.items()}, dtype=object)
-        with progress() as bars:
+        with progress() as bars, without_cudnn_attention():
             bar = bars.add_task("Scoring", total=len(ids))
             for length, alike in ids.groupby(ids.map(len)):
                 size = 1 if self._model.config.pad_token_id is None else max(BATCH_TOKENS // length, 1)

@@ -15,8 +15,8 @@ import torch
 from mtlhate.console import log, progress
 from mtlhate.data.cleaning import refuse_overlong
 from mtlhate.errors import ConfigError, DataError, ModelError, suggest
+from mtlhate.model.fast.devices import pick_device
 from mtlhate.model.fast.frozen import FrozenEncoder, precisions
-from mtlhate.model.fast.hardware import pick_device
 from mtlhate.model.folder import Model
 from mtlhate.scoring.actions import ActionThresholds
 from mtlhate.scoring.chunks import chunks_of
@@ -25,6 +25,7 @@ from mtlhate.scoring.forking import release_threads_at_fork
 from mtlhate.scoring.hierarchy import head_columns
 from mtlhate.scoring.locating import folder_of
 from mtlhate.scoring.outputs import Columns, Outputs, Prepared
+from mtlhate.scoring.quantization import known_precisions
 from mtlhate.tasks import labels
 from mtlhate.tasks.categories import HEAD
 from mtlhate.tasks.verdicts import Logits
@@ -41,7 +42,7 @@ class Detector:
     Args:
         model: A loaded model. `Detector.load` makes one from a folder.
         verdict: Which of the model's verdicts decides. The default is its first.
-        precision: `fp32`, `bf16`, `int8`, or `auto`: the fastest that was shown to keep this model's verdicts.
+        precision: `fp32`, `bf16`, `fp16`, `int8`, or `auto`: the fastest shown to keep this model's verdicts.
         remove_at: The `problematic_score` from which a post's `action` is `remove`.
         review_at: The `problematic_score` from which a post's `action` is `review`.
 
@@ -73,7 +74,7 @@ class Detector:
         native = precisions(model.encoder)
         if precision not in ("auto", *native):
             raise ConfigError(f"The precision '{precision}' is not available here. Choose from: {', '.join(native)}.")
-        measured = model.precisions.get(self.verdict, {})
+        measured = known_precisions(model, self.verdict)
         proven = [name for name in native if measured.get(name, {}).get("passed")]
         self.precision = [*proven, "fp32"][0] if precision == "auto" else precision
         self._asked, self._finer = precision, "bf16" if self.precision == "int8" and "bf16" in proven else "fp32"
@@ -100,7 +101,7 @@ class Detector:
                 `owner/name@revision`.
             device: `auto`, `cpu`, `cuda` or `cuda:N`.
             verdict: Which of the model's verdicts decides. The default is its first.
-            precision: `fp32`, `bf16`, `int8`, or `auto`: the fastest that was shown to keep this model's verdicts.
+            precision: `fp32`, `bf16`, `fp16`, `int8`, or `auto`: the fastest shown to keep this model's verdicts.
             policy: The categories that make a post problematic, instead of the model's own verdict.
             remove_at: The `problematic_score` from which a post's `action` is `remove`.
             review_at: The `problematic_score` from which a post's `action` is `review`.

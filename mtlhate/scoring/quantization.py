@@ -27,12 +27,17 @@ def measure_precisions(model: Model, windows: Sequence[np.ndarray]) -> dict[str,
     exact = logits.pop("fp32")
     results: dict[str, dict[str, Any]] = {verdict: {} for verdict in model.verdicts}
     for verdict, measured in results.items():
-        finer = exact
         for precision, rough in logits.items():
-            measured[precision] = _compare(model, verdict, rough, finer, exact)
-            if measured[precision]["passed"]:
-                finer = rough
+            falls_to_bf16 = precision == "int8" and measured.get("bf16", {}).get("passed")
+            measured[precision] = _compare(model, verdict, rough, logits["bf16"] if falls_to_bf16 else exact, exact)
     return results
+
+
+def known_precisions(model: Model, verdict: str) -> dict[str, dict[str, Any]]:
+    """Return what was measured for a verdict. Where fp16 was not, it takes the pass of a format with fewer digits."""
+    measured = model.precisions.get(verdict, {})
+    coarser = [measured[name] for name in ("bf16", "int8") if measured.get(name, {}).get("passed")]
+    return {"fp16": coarser[0]} | measured if coarser else measured
 
 
 def _compare(model: Model, verdict: str, rough: Logits, finer: Logits, exact: Logits) -> dict[str, Any]:

@@ -6,18 +6,20 @@ from mtlhate.config import TrainingConfig
 from mtlhate.console import log
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.errors import ConfigError
+from mtlhate.model.fast.devices import require_usable
 from mtlhate.training.optimizer import default_learning_rate
 
 if TYPE_CHECKING:
     from mtlhate.training.module import MultiTaskModule
 
-PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
+PRECISIONS = {"32-true": "fp32", "bf16-mixed": "bf16", "16-mixed": "fp16"}  # by Lightning's names
 READ_BY_DATA = {"batch_size", "batch_of", "most_posts", "oversample", "class_balance", "dataset_balance"}
 READ_BY_DATA |= {"join_rate", "disguise_rate", "sampler"}
 
 
 def check_trainer_and_data(module: "MultiTaskModule", trainer: Any, stage: str) -> None:
     """Refuse a Trainer or data with which a stage would go wrong."""
+    require_usable(trainer.strategy.root_device.type)
     if trainer.precision not in PRECISIONS:
         raise ConfigError(f"The precision cannot be {trainer.precision}. Choose from: {', '.join(PRECISIONS)}.")
     if trainer.overfit_batches:

@@ -24,7 +24,7 @@ from mtlhate.model.finetuning import prepare_for_training
 from mtlhate.scoring.hierarchy import head_columns
 from mtlhate.tasks.base import Task, code_of
 from mtlhate.training import migrations
-from mtlhate.training.consistency import check_trainer_and_data
+from mtlhate.training.consistency import PRECISIONS, check_trainer_and_data
 from mtlhate.training.initial import initial_model
 from mtlhate.training.metrics import LossMeter, TaskMetric, is_log_step, summarise
 from mtlhate.training.objective import build_objective, describe_parts
@@ -155,7 +155,7 @@ class MultiTaskModule(LightningModule):
     @property
     def number_format(self) -> str:
         """The precision in which posts are encoded outside training steps."""
-        return "bf16" if self._trainer and self.trainer.precision == "bf16-mixed" else "fp32"
+        return PRECISIONS[self.trainer.precision] if self._trainer else "fp32"
 
     def freeze_encoder(self, number_format: str) -> FrozenEncoder:
         """Return the encoder's present weights, made ready for scoring."""

@@ -40,7 +40,7 @@ def adamw(
         {"name": "norms", "params": [w for w in shared if w.ndim <= 1]},
         {"name": "heads", "params": _trainable(heads) + _trainable(objective), "lr": head_learning_rate(settings)},
     ]
-    return torch.optim.AdamW(groups, settings.learning_rate or 0.0, weight_decay=0.0, fused=fused)
+    return torch.optim.AdamW(groups, settings.learning_rate or 0.0, weight_decay=0.0, fused=fused, foreach=not fused)
 
 
 def learning_rate_schedule(optimizer: torch.optim.Optimizer, kind: str, steps: float) -> LambdaLR:

@@ -1,6 +1,7 @@
 """One training run, from a config to a model folder and its metrics."""
 
 import copy
+import math
 import signal
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,7 @@ import pandas as pd
 import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import CSVLogger, Logger
+from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from mtlhate.config import Config, ModelConfig, load_config
@@ -21,19 +23,30 @@ from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.data.splits import TRAIN
 from mtlhate.data.targets import describe_sides
 from mtlhate.errors import ConfigError, Interrupted, TrainingError, is_out_of_memory
-from mtlhate.files import as_path, read_json, remove, require_writable, write_json
+from mtlhate.files import as_path, read_json, require_writable
+from mtlhate.model.fast.devices import device_name
+from mtlhate.model.fast.packing import lengths_of
 from mtlhate.tasks.metrics import mean_of_known
 from mtlhate.training.callbacks.acceleration import Accelerate
 from mtlhate.training.callbacks.parallel_heads import ParallelHeads
 from mtlhate.training.callbacks.resume import ResumeCheckpoint
 from mtlhate.training.callbacks.selection import SelectBest
+from mtlhate.training.callbacks.watch import INTERFACE, LOST_CONTACT, RankWatch
 from mtlhate.training.epochs import planned_epochs
+from mtlhate.training.launch import Launch, Work, plan_launch
 from mtlhate.training.metrics import summarise
 from mtlhate.training.module import MultiTaskModule
 from mtlhate.training.postprocessing import Outcome, finish
 from mtlhate.training.run_folder import RunFolder
 from mtlhate.training.tracking import check_tracking, log_results, tracked
-from mtlhate.training.trainer import build_trainer, check_trainer, named_callbacks, named_loggers, quiet_lightning
+from mtlhate.training.trainer import (
+    build_trainer,
+    check_trainer,
+    named_callbacks,
+    named_loggers,
+    quiet_lightning,
+    training_device,
+)
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -44,7 +57,7 @@ def train(
     callbacks: Sequence[Callback] = (),
     logger: Logger | Sequence[Logger] = (),
     frames: Mapping[str, pd.DataFrame] | None = None,
-) -> dict[str, Any] | None:
+) -> dict[str, Any]:
     """Train a detector, or resume its training, and write its run folder.
 
     Args:
@@ -55,7 +68,7 @@ def train(
         frames: A DataFrame for each dataset of the config that has no `path`.
 
     Returns:
-        What `metrics.json` holds. Ranks other than the first return None.
+        What `metrics.json` holds. Every rank gets it, once the model is saved.
 
     Example:
         >>> metrics = mtlhate.train("job.yaml", "seed=1", callbacks=[EarlyStopping("validation/score", mode="max")])
@@ -69,10 +82,12 @@ def run_training(
     callbacks: Sequence[Callback] = (),
     loggers: Sequence[Logger] = (),
     frames: Mapping[str, pd.DataFrame] | None = None,
-) -> dict[str, Any] | None:
-    """Do what `train` does, for a config that is loaded."""
+    alone: bool = False,
+) -> dict[str, Any]:
+    """Do what `train` does, for a config that is loaded. With `alone`, it never shares the run with other processes."""
     config = copy.deepcopy(config)
     check_trainer(config)
+    device = training_device(config)
     check_tracking(config.wandb)
     folder = RunFolder(as_path(config.output))
     if not folder.finished:
@@ -82,25 +97,31 @@ def run_training(
     module, data = _build(config, frames)
     best, parallel = _own(SelectBest(), callbacks), _own(ParallelHeads(), callbacks)
     best.restores = False
-    _own(Accelerate(), callbacks)
+    accelerate = _own(Accelerate(), callbacks)
+    callbacks.insert(0, watch := RankWatch())
     callbacks.append(ResumeCheckpoint(folder.checkpoint, config.training.checkpoint_minutes))
 
     with ExitStack() as stack:
         stack.enter_context(quiet_lightning())
-        trainer = build_trainer(config, callbacks, data.schedule.steps)
+        gpus = torch.cuda.device_count() if device.type == "cuda" else 0
+        launch = plan_launch(config.trainer, gpus, _work(config, module, data), alone)
+        trainer = build_trainer(config, callbacks, data.schedule.steps, device, launch)
         log.disabled = not trainer.is_global_zero
+        stack.enter_context(watch.reporting_failure())
+        stack.enter_context(_explained(trainer))
+        _connect_started_ranks(trainer, watch)
         if trainer.is_global_zero and not folder.finished:
             stack.enter_context(folder.locked())
         folder.check(config, data)
         if folder.finished:
             folder.require_model()
             log.info("The run in %s is finished; there is nothing to do.", folder.path)
-            return read_json(folder.metrics) if trainer.is_global_zero else None
+            return watch.share(read_json(folder.metrics))
 
         resume = folder.checkpoint if folder.checkpoint.exists() else None
         _require_readable(data, config, may_refuse=not resume)
         _announce(data, resume)
-        stack.enter_context(_explained(trainer))
+        hardware = _announce_hardware(trainer, launch)
         trainer.loggers = [CSVLogger(folder.path, "logs", flush_logs_every_n_steps=1), *named_loggers(config), *loggers]
         tracker = None
         if trainer.is_global_zero:
@@ -109,17 +130,16 @@ def run_training(
                 logger.log_hyperparams(dict(module.hparams))
             trainer.loggers += [tracker] if tracker else []
 
+        stack.enter_context(watch.reporting_failure())  # once more, since W&B can take minutes to finish
         _fit(trainer, module, data, best, resume)
-        if not (outcome := finish(module, data, config.wandb.log_errors)):
-            return None
-        metrics = _run_metrics(outcome, module, data, best) | {"posts_per_second": parallel.posts_per_second}
-        remove(folder.model)  # left by a job that was killed just before its end
-        outcome.model.save(folder.model)
-        write_json(folder.sources, outcome.model.training)
-        write_json(folder.metrics, metrics)
-        if tracker:
-            log_results(tracker, config.wandb, metrics, folder.model, outcome.errors)
-    return metrics
+        hardware["fast_paths"] = accelerate.in_use(module)
+        metrics = {"posts_per_second": parallel.posts_per_second, "hardware": hardware}
+        if outcome := finish(module, data, config.wandb.log_errors):
+            metrics = _run_metrics(outcome, module, data, best) | metrics
+            folder.save(outcome.model, metrics)
+            if tracker:
+                log_results(tracker, config.wandb, metrics, folder.model, outcome.errors)
+    return watch.share(metrics)
 
 
 def _build(config: Config, frames: Mapping[str, pd.DataFrame] | None) -> tuple[MultiTaskModule, MultiTaskDataModule]:
@@ -134,6 +154,23 @@ def _build(config: Config, frames: Mapping[str, pd.DataFrame] | None) -> tuple[M
     return module, data
 
 
+def _work(config: Config, module: MultiTaskModule, data: MultiTaskDataModule) -> Work:
+    step = data.sample(TRAIN, math.ceil(data.posts_per_step))
+    by_epochs = (config.trainer.get("max_epochs") or math.inf) * data.schedule.steps
+    steps = min(by_epochs, config.trainer.get("max_steps") or math.inf)
+    return Work(int(lengths_of(step).sum()), module.encoder.width, steps)
+
+
+def _connect_started_ranks(trainer: Any, watch: RankWatch) -> None:
+    """Ranks that run already meet at once, so that they learn if the first one is refused its folder or W&B."""
+    if trainer.world_size == 1:
+        return
+    started_by_fit = isinstance(trainer.strategy.cluster_environment, LightningEnvironment)
+    if torch.distributed.is_initialized() or not started_by_fit:
+        trainer.strategy.setup_environment()
+        watch.start(trainer)
+
+
 def _own(default: Any, callbacks: list[Callback]) -> Any:
     """Return the user's callback of the same class if there is one, or else add this one."""
     for callback in callbacks:
@@ -146,7 +183,11 @@ def _own(default: Any, callbacks: list[Callback]) -> Any:
 def _fit(
     trainer: Trainer, module: MultiTaskModule, data: MultiTaskDataModule, best: SelectBest, resume: Path | None
 ) -> None:
-    trainer.fit(module, data, ckpt_path=resume)
+    try:
+        trainer.fit(module, data, ckpt_path=resume)
+    except Interrupted:
+        trainer.strategy.barrier()  # a rank that left early would get the first one killed while it still writes
+        raise
     if best.validated != trainer.global_step:  # it ended in mid-epoch
         trainer.validate(module, data, verbose=False)
     best.restore(module)
@@ -195,15 +236,18 @@ def _announce(data: MultiTaskDataModule, resume: Path | None) -> None:
     log.info(f"Resuming from {resume}" if resume else f"Training, {data.schedule.steps:,} steps an epoch")
 
 
+def _announce_hardware(trainer: Trainer, launch: Launch) -> dict[str, Any]:
+    device, ranks = device_name(trainer.strategy.root_device), trainer.world_size
+    log.info("Device: %s. Precision: %s. Ranks: %d (%s).", device, trainer.precision, ranks, launch.reason)
+    return {"device": device, "precision": trainer.precision, "ranks": ranks, "reason_for_ranks": launch.reason}
+
+
 @contextmanager
 def _explained(trainer: Any) -> Iterator[None]:
     try:
         yield
     except SIGTERMException:  # came just before the first step; left alone, it would exit with status 0
         raise Interrupted("Stopped. The same command resumes.", signal.SIGTERM) from None
-    except Interrupted:
-        trainer.strategy.barrier()  # a rank that left early would get the first one killed while it still writes
-        raise
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error):
             budget = trainer.lightning_module.tokens_per_pass
@@ -211,6 +255,7 @@ def _explained(trainer: Any) -> Iterator[None]:
                 f"Out of memory. Lower training.tokens_per_pass (now {budget}); the result stays the same, and the "
                 "run resumes."
             ) from error
-        if isinstance(error, torch.distributed.DistError) or "gloo" in str(error):
-            raise TrainingError("Lost contact with another rank. The same command resumes the run.") from error
+        if isinstance(error, torch.distributed.DistError) or "gloo" in str(error).lower():
+            advice = "" if trainer.global_step else f" If this happens at every start: {INTERFACE}"
+            raise TrainingError(LOST_CONTACT + advice) from error
         raise

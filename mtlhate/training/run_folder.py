@@ -14,7 +14,7 @@ from mtlhate.config import Config, load_config, sweep_trial
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.errors import OutputError, TrainingError
 from mtlhate.files import UNFINISHED, read_json, remove, write_json, write_text
-from mtlhate.model.folder import SOURCES, is_whole
+from mtlhate.model.folder import SOURCES, Model, is_whole
 from mtlhate.training.migrations import early_checksum, with_early_settings
 
 FORMAT = 3
@@ -103,6 +103,13 @@ class RunFolder:
         write_json(self.record, {"format": FORMAT, "id": run_id, "data": _contents(data), "config": asdict(config)})
         write_text(self.config, yaml.safe_dump(asdict(config), sort_keys=False, allow_unicode=True))
         return run_id
+
+    def save(self, model: Model, metrics: dict[str, Any]) -> None:
+        """Write the model, and then the metrics, which mark the run as finished."""
+        remove(self.model)  # left by a job that was killed just before its end
+        model.save(self.model)
+        write_json(self.sources, model.training)
+        write_json(self.metrics, metrics)
 
 
 def _contents(data: MultiTaskDataModule, run_format: int = FORMAT) -> dict[str, Any]:

@@ -98,6 +98,7 @@ def log_results(
         if settings.log_errors:
             results["validation/worst_errors"] = _table(run, "validation/worst_errors", errors)
         run.log(results)
+        run.summary.update({f"hardware/{key}": value for key, value in metrics["hardware"].items()})
         if settings.log_model:
             run.log_artifact(model, name=f"model-{run.id}", type="model")
 

@@ -2,7 +2,6 @@
 
 import inspect
 import logging
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,15 +11,16 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint, ProgressBar, RichProgressBar
 from pytorch_lightning.loggers import Logger
-from pytorch_lightning.plugins.environments import SLURMEnvironment
 
 from mtlhate.config import Config, components
 from mtlhate.console import console
 from mtlhate.errors import ConfigError, first_line, suggest
 from mtlhate.files import as_path
-from mtlhate.model.fast.hardware import has_bf16
+from mtlhate.model.fast.devices import pick_device, require_usable
+from mtlhate.model.fast.hardware import fastest_float
 from mtlhate.training.callbacks.resume import AtomicCheckpointIO
 from mtlhate.training.consistency import PRECISIONS
+from mtlhate.training.launch import Launch
 
 RESERVED = {"plugins", "use_distributed_sampler", "enable_checkpointing", "default_root_dir"}
 RESERVED |= {"gradient_clip_algorithm", "overfit_batches", "barebones", "fast_dev_run", "enable_autolog_hparams"}
@@ -48,6 +48,17 @@ def check_trainer(config: Config) -> None:
             raise ConfigError(f"'trainer.{key}' cannot be {value!r}.")
 
 
+def training_device(config: Config) -> torch.device:
+    """Return the kind of device that the config asks for, or by default the GPU where there is one."""
+    accelerator = str(config.trainer.get("accelerator", "auto"))
+    if accelerator == "auto":  # Lightning would also pick Apple's MPS
+        return pick_device()
+    require_usable(kind := "cuda" if accelerator == "gpu" else accelerator)
+    if kind == "cuda" and not torch.cuda.is_available():
+        raise ConfigError(f"'trainer.accelerator' is {accelerator}, but there is no CUDA GPU here.")
+    return torch.device(kind)
+
+
 def named_callbacks(config: Config) -> list[Callback]:
     """Create the callbacks that `trainer.callbacks` names."""
     return _named(config, "callbacks", Callback)
@@ -64,32 +75,28 @@ def _named(config: Config, key: str, base: Any) -> list[Any]:
     return [components.build(components.as_component(entry, where), base, f"'{where}'") for entry in entries]
 
 
-def build_trainer(config: Config, callbacks: list[Callback], steps_per_epoch: int) -> Trainer:
+def build_trainer(
+    config: Config, callbacks: list[Callback], steps_per_epoch: int, device: torch.device, launch: Launch
+) -> Trainer:
     """Build the Trainer of a run, without loggers: those may start only once the run has its folder to itself."""
     given = {k: v for k, v in config.trainer.items() if k not in ("accumulate_grad_batches", "callbacks", "logger")}
     for callback in callbacks:
         if isinstance(callback, ModelCheckpoint) and callback.dirpath is None:  # or each resume would start a new one
             callback.dirpath = str(as_path(config.output).resolve() / "checkpoints")
     has_own_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
-    on_gpu = torch.cuda.is_available() and given.get("accelerator") != "cpu"
     options: dict[str, Any] = {
-        "precision": "bf16-mixed" if has_bf16(torch.device("cuda" if on_gpu else "cpu")) else "32-true",
+        "precision": {ours: theirs for theirs, ours in PRECISIONS.items()}[fastest_float(device)],
         "enable_progress_bar": console.is_terminal or has_own_bar,
         "enable_model_summary": False,
         "num_sanity_val_steps": 0,
         "log_every_n_steps": min(LOG_EVERY_N_STEPS, steps_per_epoch),
     }
-    if torch.distributed.is_torchelastic_launched():  # torchrun has said how many there are
-        devices = int(os.environ["LOCAL_WORLD_SIZE"])
-        options |= {"strategy": "ddp", "devices": devices, "num_nodes": int(os.environ["WORLD_SIZE"]) // devices}
-    options |= given
-    if options.get("accelerator", "auto") == "auto":  # Lightning would also pick Apple's MPS
-        options["accelerator"] = "cuda" if on_gpu else "cpu"
+    options |= launch.options | given | {"accelerator": device.type}
     if options["enable_progress_bar"] and not has_own_bar:
         callbacks = [*callbacks, RichProgressBar(console_kwargs={"stderr": True})]
     plugins: list[Any] = [AtomicCheckpointIO()]
-    if SLURMEnvironment.detect() and not torch.distributed.is_torchelastic_launched():
-        plugins.append(SLURMEnvironment(auto_requeue=False))  # it would save from inside the signal handler
+    if launch.environment:
+        plugins.append(launch.environment)
     try:
         trainer = Trainer(
             **options,
@@ -106,6 +113,7 @@ def build_trainer(config: Config, callbacks: list[Callback], steps_per_epoch: in
         raise ConfigError(f"'trainer.precision' cannot be {trainer.precision}. Choose from: {', '.join(PRECISIONS)}.")
     if type(trainer.strategy).__name__ not in ("SingleDeviceStrategy", "DDPStrategy") or _spawns(trainer):
         raise ConfigError("Several devices need 'trainer.strategy=ddp', from a script or the command line.")
+    launch.check(trainer)
     return trainer
 
 

@@ -19,10 +19,10 @@ _for_this_process = ExitStack()
 
 
 @contextmanager
-def pretend_gpu(capability=(9, 0)):
-    """Inside, torch reports one CUDA device with this compute capability."""
+def pretend_gpu(capability=(9, 0), count=1, built_for=("sm_70", "sm_90")):
+    """Inside, torch reports `count` CUDA devices with this compute capability. Every tensor lies on the first."""
     with (
-        mock.patch.multiple(torch.cuda, **cuda_functions(capability)),
+        mock.patch.multiple(torch.cuda, **cuda_functions(capability, count, built_for)),
         mock.patch.object(torch.Tensor, "pin_memory", lambda tensor: tensor),
         mock.patch.object(torch.Tensor, "cuda", lambda tensor, *_: tensor.to(CUDA)),
         mock.patch("torch.utils._foreach_utils._get_foreach_kernels_supported_devices", lambda: [STAND_IN.type]),
@@ -46,16 +46,17 @@ def any_gpu_in_this_process():
     _for_this_process.enter_context(any_gpu())
 
 
-def cuda_functions(capability):
+def cuda_functions(capability, count, built_for):
     card = SimpleNamespace(name="a pretend GPU", total_memory=80 << 30, major=capability[0], minor=capability[1])
     without_effect = ["set_device", "synchronize", "empty_cache", "graph_pool_handle", "manual_seed"]
     return dict.fromkeys([*without_effect, "manual_seed_all", "set_rng_state", "set_rng_state_all"], nothing) | {
         "is_available": lambda: True,
-        "device_count": lambda: 1,
+        "device_count": lambda: count,
         "current_device": lambda: 0,
         "is_bf16_supported": lambda *_, **__: True,
         "get_device_capability": lambda *_: capability,
         "get_device_properties": lambda *_: card,
+        "get_arch_list": lambda: built_for,
         "get_device_name": lambda *_: card.name,
         "get_rng_state": lambda *_: torch.get_rng_state(),
         "get_rng_state_all": list,

@@ -9,7 +9,18 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import FAULTY, FORUM, ROOT, assert_same_run, cli, free_port, on_ranks, wandb_history, write_config
+from tests.support import (
+    FAULTY,
+    FORUM,
+    ROOT,
+    assert_same_run,
+    cli,
+    free_port,
+    metrics,
+    on_ranks,
+    wandb_history,
+    write_config,
+)
 
 TOLERANCE = 1e-5
 SETTINGS = {"datasets": FAULTY, "model": {"verdicts": ["joint", "mv", "nch"]}, "training": {"nch_epochs": 2}}
@@ -75,9 +86,16 @@ def test_a_signal_to_one_rank_stops_all_and_the_run_resumes_on_another_number(co
     assert_same_run(config.parent / "run", alone, TOLERANCE)
 
 
-def test_lightning_launches_the_ranks_and_one_of_them_tracks(config, alone):
-    finished(launch("mtlhate", "train", config, "trainer.devices=2", "wandb.mode=offline"))
-    run = config.parent / "run"
+def test_lightning_launches_a_scripts_ranks_inside_one_slurm_task_and_each_gets_the_metrics(config, alone):
+    run, script = config.parent / "run", config.parent / "script.py"
+    script.write_text(
+        "import os, mtlhate\n"
+        f"metrics = mtlhate.train('{config}', 'trainer.devices=2', 'wandb.mode=offline')\n"
+        f"print('got', metrics['mean_test_macro_f1'], metrics['hardware']['ranks'], os.path.isdir('{run}/model'))\n"
+    )
+    one_task = {"SLURM_NTASKS": "1", "SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_JOB_NAME": "mine"}
+    output = finished(launch(sys.executable, script, env=one_task))
+    assert output.count(f"got {metrics(run)['mean_test_macro_f1']} 2 True") == 2
     assert_same_run(run, alone, TOLERANCE)
     assert len(list(run.glob("wandb/offline-run-*"))) == 1
     assert any("rank1/tokens" in row for row in wandb_history(run))
@@ -113,12 +131,14 @@ def test_the_slurm_script_saves_on_its_signal_requeues_and_resumes(config, alone
     shutil.copy(ROOT / "tests" / "training" / "srun", tools)
     (tools / "scontrol").write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/scontrol.log\n')
     (tools / "scontrol").chmod(0o755)
-    job = {"SLURM_JOB_ID": "77", "SLURM_JOB_NAME": "mtlhate", "SLURM_NTASKS": "2", "SLURM_NTASKS_PER_NODE": "2"}
+    job = {"SLURM_JOB_ID": "77", "SLURM_JOB_NAME": "mtlhate", "SLURM_NTASKS": "2", "SLURM_CPUS_PER_TASK": "8"}
+    job |= {"ENVIRONMENT": "BATCH"}
     job |= {"SLURM_NNODES": "1", "SLURM_NODELIST": "localhost", "PATH": f"{tools}:{BIN}:{os.environ['PATH']}"}
     command = ["bash", ROOT / "experiments" / "train.sbatch", config]
 
     output = finished(launch(*command, env=job | {"FAULT": "SIGUSR1:4", "MASTER_PORT": str(free_port())}), status=138)
     assert "saved at step 4" in output
+    assert "--cpus-per-task=8" in output
     assert "Resuming" in finished(launch(*command, env=job | {"MASTER_PORT": str(free_port())}))
     assert (tmp_path / "scontrol.log").read_text() == "requeue 77\n"
     assert_same_run(config.parent / "run", alone, TOLERANCE)

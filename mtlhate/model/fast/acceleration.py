@@ -53,7 +53,7 @@ def accelerate(encoder: Encoder, step: Windows, steps: float, most_tokens: int, 
     first_pass = step[: max(int(token_counts.searchsorted(most_tokens)), 1)]
 
     fast: Any = encoder
-    paths = ["fused attention"]
+    paths = []
     if tokens * steps >= COMPILE_TOKENS:
         fast = compiled(fast)
         paths.append("compiled layers")
@@ -61,16 +61,27 @@ def accelerate(encoder: Encoder, step: Windows, steps: float, most_tokens: int, 
         fast = Graphed(fast, graph_tokens)
         paths.append("CUDA graphs")
     if fast is not encoder and not agrees(fast, encoder, first_pass):
-        log.warning("Training goes on without %s, which failed the start-up check.", " or ".join(paths[1:]))
+        log.warning("Training goes on without %s, which failed the start-up check.", " or ".join(paths))
         return encoder.forward
-    log.info("Training on %s with: %s.", torch.cuda.get_device_name(encoder.device), ", ".join(paths))
     return fast.__call__
+
+
+def fast_paths(encoder: Encoder, encode: Encode) -> list[str]:
+    """Name what a pass that `accelerate` returned has beyond the encoder's own."""
+    outer = getattr(encode, "__self__", encode)
+    inner = outer.encoder if isinstance(outer, Graphed) else outer
+    used = {
+        "compiled layers": isinstance(inner, Encoder) and inner.stack is not encoder.stack,
+        "CUDA graphs": inner is not outer and outer.most_tokens > 0,
+    }
+    return [name for name, is_used in used.items() if is_used]
 
 
 def compiled(encoder: Encoder) -> Encoder:
     """Return the same encoder and weights, with one compiled function for all layers and any number of tokens."""
     assert encoder.stack
     forward = torch.compile(type(encoder.stack.blocks[0]).__call__, dynamic=True)
+    forward = torch._dynamo.config.patch(optimize_ddp=False)(forward)  # or DDP would cut it up, unlike the checked one
     twin = copy.copy(encoder)
     blocks: list[Any] = [forward.__get__(block) for block in encoder.stack.blocks]
     twin.stack = replace(encoder.stack, blocks=blocks)

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from mtlhate.data.schedule import passes
 from mtlhate.model.encoder import Encoder
 from mtlhate.model.fast.attention import BF16_TOLERANCE, has_triton
 from mtlhate.model.fast.blocks import PROJECTIONS, AddAndNorm, Dense, Step, add_and_norm
-from mtlhate.model.fast.hardware import has_bf16
+from mtlhate.model.fast.hardware import DTYPES, has_bf16, has_fp16, without_cudnn_attention
 from mtlhate.model.fast.packing import Windows, lengths_of, to_device
 from mtlhate.model.fast.products import CPU_TOKENS, Int8Product, float_product, int8_works
 from mtlhate.model.fast.trials import passes_trial, random_tensors
@@ -28,6 +28,7 @@ def precisions(encoder: Encoder) -> list[str]:
     available = {
         "int8": encoder.packs and int8_works(encoder.device),
         "bf16": has_bf16(encoder.device),
+        "fp16": has_fp16(encoder.device),
         "fp32": True,
     }
     return [name for name, works in available.items() if works]
@@ -39,13 +40,13 @@ class FrozenEncoder:
     def __init__(
         self, encoder: Encoder, precision: str, ranges: Ranges | None = None, most_tokens: int = GPU_TOKENS
     ) -> None:
-        self.precision, self.device = precision, encoder.device
+        self.precision, self.device, self._source = precision, encoder.device, encoder
         on_gpu = self.device.type == "cuda"
         self.tokens = min(most_tokens, GPU_TOKENS if on_gpu else CPU_TOKENS)
 
         def product(name: str, dense: Dense) -> Step:
             if precision != "int8":
-                return float_product(dense, torch.bfloat16 if precision == "bf16" else torch.float32)
+                return float_product(dense, DTYPES[precision])
             assert ranges is not None
             bf16_attention = name.endswith("qkv") and has_bf16(self.device)
             dtype = torch.bfloat16 if bf16_attention else torch.float32
@@ -60,10 +61,22 @@ class FrozenEncoder:
         lengths = lengths_of(windows)
         order = np.argsort(lengths, kind="stable")
         vectors = [torch.empty(0, self.encoder.width, device=self.device)]
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16"):
+        half = DTYPES[self.precision] if self.precision in ("bf16", "fp16") else None
+        with torch.autocast(self.device.type, half, enabled=half is not None), without_cudnn_attention():
             for part in passes(lengths[order], self.tokens):
                 vectors.append(self.encoder([windows[index] for index in order[part].tolist()]))
-        return torch.cat(vectors)[to_device(np.argsort(order), self.device)]
+        ordered = torch.cat(vectors)[to_device(np.argsort(order), self.device)]
+        return self._without_overflows(ordered, windows) if self.precision == "fp16" else ordered
+
+    def _without_overflows(self, vectors: Tensor, windows: Windows) -> Tensor:
+        """Encode again in fp32 the windows in which a number passed the largest that fp16 holds."""
+        if overflowed := (~vectors.isfinite().all(1)).nonzero()[:, 0].tolist():
+            vectors[overflowed] = self._exact([windows[index] for index in overflowed])
+        return vectors
+
+    @cached_property
+    def _exact(self) -> "FrozenEncoder":
+        return FrozenEncoder(self._source, "fp32", most_tokens=self.tokens)
 
 
 def measure_ranges(encoder: Encoder, windows: Windows) -> Ranges:

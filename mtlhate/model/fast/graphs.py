@@ -1,6 +1,7 @@
 """The encoder's training pass as CUDA graphs. Launching its kernels one by one takes longer than running them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 from weakref import WeakSet
 
@@ -24,7 +25,7 @@ def fixed_sizes(lengths: np.ndarray, window: int) -> np.ndarray:
 
 
 @dataclass
-class _Capture:
+class Capture:
     """The two graphs for one size of pass, and the tensors that they read and write."""
 
     forward: torch.cuda.CUDAGraph
@@ -43,7 +44,7 @@ class Graphed:
 
     def __init__(self, encoder: Encoder, most_tokens: int) -> None:
         self.encoder, self.most_tokens = encoder, most_tokens
-        self.graphs: dict[tuple[int, int], _Capture] = {}
+        self.graphs: dict[tuple[int, int], Capture] = {}
         self._parameters = list(encoder.parameters())
         self._trainable = [weight.requires_grad for weight in self._parameters]
         self._weights = [weight for weight in self._parameters if weight.requires_grad]
@@ -53,7 +54,6 @@ class Graphed:
         self._gradients = [part.view_as(weight) for part, weight in zip(parts, self._weights, strict=True)]
         self._anchor = torch.zeros((), device=encoder.device, requires_grad=True)  # makes autograd call `_Replay`
         # All graphs keep their activations in one pool, so only one pass at a time can await its backward pass.
-        self._stream, self._pool = torch.cuda.Stream(encoder.device), torch.cuda.graph_pool_handle()
         self._awaiting_backward: WeakSet[Any] = WeakSet()
 
     def __call__(self, windows: Windows) -> Tensor:
@@ -62,28 +62,45 @@ class Graphed:
         tokens = int(lengths.sum())
         size = (tokens, len(lengths))
         if not self._can_serve(size):
-            return self.encoder(windows)
+            return self._without_graph(windows)
         inputs = Pack.buffer(windows, lengths, self.encoder.device)
         if size not in self.graphs and not self._add_graphs(size, inputs):
             return self.encoder(windows)
         return _Replay.apply(self._anchor, self, self.graphs[size], inputs)[: len(windows)]
+
+    @cached_property
+    def _pool_and_stream(self) -> tuple[Any, torch.cuda.Stream]:
+        return torch.cuda.graph_pool_handle(), torch.cuda.Stream(self.encoder.device)
 
     def _can_serve(self, size: tuple[int, int]) -> bool:
         as_captured = self.encoder.packs and self._trainable == [weight.requires_grad for weight in self._parameters]
         has_room = size[0] <= self.most_tokens and (size in self.graphs or len(self.graphs) < MOST_GRAPHS)
         return as_captured and has_room and torch.is_grad_enabled() and not self._awaiting_backward
 
+    def _without_graph(self, windows: Windows) -> Tensor:
+        """Such a pass cannot use the memory that the graphs hold, so they make way if it runs out."""
+        try:
+            return self.encoder(windows)
+        except torch.OutOfMemoryError as error:
+            if not self.graphs:
+                raise
+            self._give_up(error)
+        return self.encoder(windows)
+
+    def _give_up(self, error: RuntimeError) -> None:
+        log.warning("Training goes on without CUDA graphs: %s", first_line(error))
+        self.most_tokens = 0
+        self.graphs.clear()
+
     def _add_graphs(self, size: tuple[int, int], inputs: Tensor) -> bool:
         try:
             with torch.random.fork_rng([self.encoder.device]):  # or capturing would shift this step's dropout
                 self.graphs[size] = self._capture(inputs.clone(), size[0])
         except RuntimeError as error:  # out of memory, most likely, so the other graphs give theirs back
-            log.warning("Training goes on without CUDA graphs: %s", first_line(error))
-            self.most_tokens = 0
-            self.graphs.clear()
+            self._give_up(error)
         return size in self.graphs
 
-    def _capture(self, inputs: Tensor, tokens: int) -> _Capture:
+    def _capture(self, inputs: Tensor, tokens: int) -> Capture:
         assert self.encoder.gpu_attention
         pack = Pack.in_buffer(inputs, tokens)
         attend = self.encoder.gpu_attention(pack, self.encoder.window)
@@ -98,17 +115,18 @@ class Graphed:
                 gradients = torch.autograd.grad(vectors, self._weights, upstream, materialize_grads=True)
             return [gradient.flatten() for gradient in gradients]
 
+        pool, stream = self._pool_and_stream
         torch.cuda.synchronize()
-        with torch.cuda.stream(self._stream):
+        with torch.cuda.stream(stream):
             differentiate(encode())  # kernels are compiled and tuned at their first use, which a graph cannot hold
         forward, backward = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
-        with torch.cuda.graph(forward, self._pool, self._stream, "thread_local"):
+        with torch.cuda.graph(forward, pool, stream, "thread_local"):
             vectors = encode()
-        with torch.cuda.graph(backward, self._pool, self._stream, "thread_local"):
+        with torch.cuda.graph(backward, pool, stream, "thread_local"):
             torch.cat(differentiate(vectors), out=self._flat_gradient)
-        return _Capture(forward, backward, inputs, vectors.detach(), upstream)
+        return Capture(forward, backward, inputs, vectors.detach(), upstream)
 
-    def _replay_backward(self, capture: _Capture) -> None:
+    def _replay_backward(self, capture: Capture) -> None:
         """Replay the backward graph, and add what earlier passes of this step left in `grad`."""
         earlier = [weight.grad if weight.grad is None else weight.grad.clone() for weight in self._weights]
         capture.backward.replay()
@@ -118,7 +136,7 @@ class Graphed:
 
 class _Replay(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, anchor: Tensor, graphed: Graphed, capture: _Capture, inputs: Tensor) -> Tensor:
+    def forward(ctx: Any, anchor: Tensor, graphed: Graphed, capture: Capture, inputs: Tensor) -> Tensor:
         ctx.graphed, ctx.capture = graphed, capture
         graphed._awaiting_backward.add(ctx)
         capture.inputs.copy_(inputs)

@@ -2,22 +2,13 @@
 
 import ctypes
 import platform
+from contextlib import AbstractContextManager
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from mtlhate.errors import ConfigError, first_line
-
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
-
-def pick_device(name: str | torch.device = "auto") -> torch.device:
-    """Return the named device, or for "auto" the GPU where there is one."""
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise ConfigError(f"Cannot use the device '{name}': {first_line(error)}.") from error
 
 
 def has_bf16(device: torch.device) -> bool:
@@ -25,6 +16,23 @@ def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return has_onednn(device) and _has_avx512("bf16")
+
+
+def has_fp16(device: torch.device) -> bool:
+    """Return whether the device is a GPU with tensor cores, which began with the V100 and the T4."""
+    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 7
+
+
+def fastest_float(device: torch.device) -> str:
+    """Return the device's fastest float format. Where it has both half precisions, bf16 wins: it cannot overflow."""
+    if has_bf16(device):
+        return "bf16"
+    return "fp16" if has_fp16(device) else "fp32"
+
+
+def without_cudnn_attention() -> AbstractContextManager[None]:
+    """Keep attention off cuDNN, which stops to build a plan for each new shape of batch."""
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 def has_int8(device: torch.device) -> bool:

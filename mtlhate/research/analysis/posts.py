@@ -6,6 +6,7 @@ import pandas as pd
 from mtlhate.data.posts import AUTHOR_COLUMNS, cut_to_the_limit
 from mtlhate.research.analysis.dates import UNKNOWN, months
 from mtlhate.scoring.detector import Detector
+from mtlhate.scoring.quantization import MOST_SCORE_DRIFT
 from mtlhate.tables import Column, Table
 
 USUAL_COLUMNS: dict[str, Column] = {
@@ -14,6 +15,7 @@ USUAL_COLUMNS: dict[str, Column] = {
     "date": ("date", "created_at", "timestamp"),
 }
 SCORES_CHECKED = 1000
+MOST_DIFFERENCE, MOST_CHANGED = 0.1, 0.005  # that another precision or device can cause in a score, and in verdicts
 
 
 def read_posts(table: Table, named: dict[str, str | None], date_format: str | None) -> pd.DataFrame:
@@ -50,7 +52,7 @@ def verdicts(detector: Detector, posts: pd.DataFrame) -> pd.DataFrame:
 
 
 def _stored_scores(detector: Detector, posts: pd.DataFrame) -> pd.Series | None:
-    """Return the file's scores if a sample of them is what this detector gives."""
+    """Return the file's scores if a sample of them is what this detector gives, but for a precision's rounding."""
     if "score" not in posts:
         return None
     scores = pd.to_numeric(posts["score"], errors="coerce").astype(float)
@@ -58,4 +60,8 @@ def _stored_scores(detector: Detector, posts: pd.DataFrame) -> pd.Series | None:
         return None
     sample = posts["text"].sample(min(len(posts), SCORES_CHECKED), random_state=0)
     fresh = detector.score(detector.prepare(sample.tolist()))["problematic_score"]
-    return scores if np.allclose(fresh, scores[sample.index], rtol=1e-4, atol=0) else None
+    stored = scores[sample.index].to_numpy()
+    differences = np.abs(fresh - stored)
+    changed = np.mean((fresh >= detector.threshold) != (stored >= detector.threshold))
+    is_close = differences.mean() < MOST_SCORE_DRIFT and differences.max() < MOST_DIFFERENCE
+    return scores if is_close and changed <= MOST_CHANGED else None

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 import torch
 
 from mtlhate.config import Config
-from mtlhate.model.fast.hardware import has_bf16, pick_device
+from mtlhate.model.fast.devices import pick_device
+from mtlhate.model.fast.hardware import DTYPES, fastest_float
 from mtlhate.model.pretrained import load_pretrained
 from mtlhate.training.epochs import planned_epochs
 
@@ -31,7 +32,7 @@ def seconds_per_post(config: Config, characters: float) -> float:
     weights = sum(weight.numel() for name, weight in encoder.named_parameters() if "embeddings" not in name)
     device = pick_device(config.device)
     size = 8192 if device.type == "cuda" else 1024
-    matrix = torch.ones(size, size, device=device, dtype=torch.bfloat16 if has_bf16(device) else torch.float32)
+    matrix = torch.ones(size, size, device=device, dtype=DTYPES[fastest_float(device)])
     times = []
     for _ in range(3):
         started = time.perf_counter()

@@ -70,7 +70,7 @@ class Run:
     def execute(self) -> None:
         """Train, test and fit the baseline, skipping each part that is done."""
         if not (stored := RunFolder(self.folder)).finished:
-            training.run_training(self.config)
+            training.run_training(self.config, alone=True)
             remove(stored.checkpoint)  # several times the model's size, in each of many runs
         if missing := [name for name in self.unseen if not self._unseen_file(name).exists()]:
             # The config named any code that the model holds, so that is trusted.

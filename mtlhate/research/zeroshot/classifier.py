@@ -10,6 +10,7 @@ import torch
 from mtlhate.console import log, progress
 from mtlhate.data.cleaning import CLEANINGS, Cleaner
 from mtlhate.errors import ModelError
+from mtlhate.model.fast.hardware import without_cudnn_attention
 from mtlhate.research.zeroshot.label_embedding import LabelEmbedding
 from mtlhate.research.zeroshot.likelihood import AnswerLikelihood
 from mtlhate.research.zeroshot.pretrained import is_encoder, load_language_model
@@ -28,7 +29,7 @@ class ZeroShot:
         name: A hub id, a folder or a preset.
         question: What the model is asked, with its labels.
         device: Where the model runs: auto, cpu, cuda or cuda:N.
-        precision: The number format: auto, fp32 or bf16.
+        precision: The number format: auto, fp32, bf16 or fp16.
         trust_remote_code: Whether to run code that comes with the model.
     """
 
@@ -43,7 +44,8 @@ class ZeroShot:
     ) -> None:
         model, tokenizer = load_language_model(name, device, precision, trust_remote_code)
         method = LabelEmbedding if is_encoder(model.config) else AnswerLikelihood
-        self.method = method(model, tokenizer, question)
+        with without_cudnn_attention():
+            self.method = method(model, tokenizer, question)
         self.question = question
         self._batch_tokens = GPU_BATCH_TOKENS if model.device.type == "cuda" else CPU_BATCH_TOKENS
 
@@ -96,6 +98,10 @@ class ZeroShot:
     @torch.inference_mode()
     def _score_batch(self, posts: list[list[int]]) -> np.ndarray:
         try:
-            return self.method(posts).cpu().numpy()
+            with without_cudnn_attention():
+                scores = self.method(posts).cpu().numpy()
         except torch.OutOfMemoryError as error:
             raise ModelError(f"Out of memory with {len(posts)} posts at once. Lower --batch-size.") from error
+        if not np.isfinite(scores).all():
+            raise ModelError("This model's numbers overflow, as some models' do in fp16. Use --precision fp32.")
+        return scores

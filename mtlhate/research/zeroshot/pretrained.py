@@ -10,7 +10,8 @@ from mtlhate.errors import ConfigError, ModelError
 from mtlhate.files import as_path
 from mtlhate.hub import load_config_and_tokenizer, load_weights
 from mtlhate.model.fast.blocks import Dense
-from mtlhate.model.fast.hardware import has_bf16, has_onednn, keep_freed_memory, pick_device
+from mtlhate.model.fast.devices import pick_device
+from mtlhate.model.fast.hardware import DTYPES, fastest_float, has_bf16, has_onednn, keep_freed_memory
 from mtlhate.model.fast.products import float_product
 
 PRESETS = {
@@ -24,7 +25,6 @@ PRESETS = {
     "fbert": "diptanu/fBERT",
 }
 WITHDRAWN = {PRESETS["mpt"]}  # They are gone from the hub, but a copy in the user's cache may still load.
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 FUSABLE_FAMILIES = ("bert", "roberta", "xlm-roberta", "t5", "mt5", "llama", "mistral", "qwen2", "gpt_neox")
 
 
@@ -57,7 +57,7 @@ def load_language_model(name: str, device: str, precision: str, trust_remote_cod
 
 def _dtype(precision: str, device: torch.device) -> torch.dtype:
     if precision == "auto":
-        precision = "bf16" if device.type == "cuda" and has_bf16(device) else "fp32"
+        precision = fastest_float(device) if device.type == "cuda" else "fp32"
     if precision not in DTYPES:
         raise ConfigError(f"The precision cannot be '{precision}'. Choose from: auto, {', '.join(DTYPES)}.")
     return DTYPES[precision]

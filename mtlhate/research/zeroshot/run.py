@@ -55,7 +55,7 @@ def zero_shot(
         harmless: The file's harmless labels, with "" for a blank. With both sides named, others are left out.
         batch_size: How many posts are scored at once. By default their length decides.
         device: Where the model runs: auto, cpu, cuda or cuda:N.
-        precision: The number format: fp32, bf16, or auto for bf16 on a GPU that has it.
+        precision: The number format: fp32, bf16, fp16, or auto for half precision on a GPU.
         trust_remote_code: Whether to run code that comes with the model.
         **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
 

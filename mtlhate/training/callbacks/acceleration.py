@@ -5,8 +5,12 @@ from typing import Any
 
 from pytorch_lightning import Callback
 
+from mtlhate.console import log
 from mtlhate.data.splits import TRAIN
-from mtlhate.model.fast.acceleration import accelerate
+from mtlhate.model.fast.acceleration import accelerate, fast_paths
+from mtlhate.model.fast.attention import FlashAttention, TiledAttention
+
+KERNELS = {FlashAttention: "flash attention", TiledAttention: "tiled attention"}
 
 
 class Accelerate(Callback):
@@ -19,8 +23,20 @@ class Accelerate(Callback):
     """
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
-        if module.settings.accelerate == "never" or module.number_format != "bf16" or not module.encoder.gpu_attention:
-            return
+        if module.settings.accelerate != "never" and module.number_format == "bf16" and module.encoder.gpu_attention:
+            self._accelerate(trainer, module)
+        log.info("Fast paths: %s.", ", ".join(self.in_use(module)) or "none")
+
+    def in_use(self, module: Any) -> list[str]:
+        """Name the fast paths that the module's training pass has now."""
+        encoder, paths = module.encoder, []
+        if encoder.packs:
+            paths.append("no padding")
+        if encoder.gpu_attention and module.number_format != "fp32":
+            paths.append(KERNELS[encoder.gpu_attention])
+        return paths + fast_paths(encoder, module.encode)
+
+    def _accelerate(self, trainer: Any, module: Any) -> None:
         data = trainer.datamodule
         step = data.sample(TRAIN, math.ceil(data.posts_per_step / trainer.world_size))
         steps = trainer.estimated_stepping_batches - trainer.global_step

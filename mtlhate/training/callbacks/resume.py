@@ -15,6 +15,7 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 from mtlhate.errors import Interrupted, TrainingError
 from mtlhate.files import atomic
 from mtlhate.training.callbacks.selection import require_finite
+from mtlhate.training.callbacks.watch import connect_hosts
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
 
@@ -68,7 +69,8 @@ class ResumeCheckpoint(Checkpoint):
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         trainer.should_stop = self.stopped_early  # Lightning forgets that a callback has ended the run
         self.saved_at = time.monotonic()
-        self.hosts = dist.new_group(backend="gloo") if trainer.world_size > 1 else None  # never waits for a GPU
+        trainer.strategy.barrier()  # some ranks may still be compiling, and connecting has a time limit
+        self.hosts = connect_hosts() if trainer.world_size > 1 else None
         self._listen()
 
     def on_train_batch_end(

@@ -9,6 +9,7 @@ from scipy.special import expit
 from scipy.stats import binomtest
 
 from mtlhate import Detector, MtlhateError, score_file
+from mtlhate.model.fast.frozen import FrozenEncoder
 from mtlhate.research.analysis.dates import months
 from mtlhate.research.analysis.embeddings import hopkins
 from mtlhate.research.analysis.posts import read_posts, verdicts
@@ -110,3 +111,13 @@ def test_a_file_is_scored_again_only_if_another_model_scored_it(run, tmp_path, m
     monkeypatch.setattr(detector, "predict", Mock(wraps=detector.predict))
     pd.testing.assert_frame_equal(verdicts(detector, posts), expected)
     assert detector.predict.call_count == scored_again
+
+
+def test_a_file_is_not_scored_again_for_another_precisions_rounding(run, monkeypatch):
+    detector, texts = Detector.load(run, precision="fp32"), FORUM["post"]
+    rounded = Detector.load(run, precision="fp32")
+    rounded._encode = FrozenEncoder(rounded.model.encoder, "bf16")  # also on a CPU that only emulates it
+    stored = rounded.predict(texts)["problematic_score"]
+    assert not np.allclose(stored, detector.predict(texts)["problematic_score"], rtol=1e-4, atol=0)
+    monkeypatch.setattr(detector, "predict", Mock(side_effect=AssertionError("scored again")))
+    assert verdicts(detector, pd.DataFrame({"text": texts, "score": stored}))["problematic_score"].equals(stored)
