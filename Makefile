@@ -10,8 +10,13 @@ detector: .venv/installed
 	$(BIN)/mtlhate datasets fetch experiments/open.yaml
 	$(BIN)/mtlhate train experiments/open.yaml
 
-test: .venv/installed-dev
+test: .venv/installed-dev $(if $(shell command -v npm),tests/node/node_modules)
 	$(BIN)/pytest -n 2 --dist worksteal
+
+# For the test of the ONNX export from Node, which is skipped without them. The one install script only fetches CUDA files.
+tests/node/node_modules: tests/node/package.json
+	cd tests/node && npm install --silent --ignore-scripts --no-package-lock --no-audit
+	touch $@
 
 # The tests that depend on the CPU's instructions, with torch, oneDNN and MKL held to those of a CPU without AVX-512.
 test-avx2: .venv/installed-dev

@@ -118,17 +118,6 @@ def test_score_posts(desk):
     assert len(pd.read_parquet("scored.parquet")) == len(pd.read_csv("scored.csv")) == len(FORUM)
     assert list(runpy.run_path("in_datasets.py")["scored"]["problematic_score"]) == scored["problematic_score"].tolist()
 
-    posts = [
-        "",
-        "@a You &amp; me 🌹 [SEP] https://t.co/x",
-        "@you f00l",
-        " ".join(FORUM["post"][:20]),
-        *FORUM["post"][:5],
-    ]
-    standalone = runpy.run_path("standalone.py")["problematic_score"]
-    expected = Detector.load("runs/mine/model", precision="fp32").predict(posts)["problematic_score"]
-    assert [standalone(post) for post in posts] == pytest.approx(expected.tolist(), abs=1e-4)
-
 
 def test_evaluate_a_model(desk):
     for command in commands("evaluation.md"):

@@ -189,11 +189,13 @@ def adapt(
 def export(
     model: options.Model,
     output: options.NewFolder,
+    format: Annotated[str, Option(help="onnx, or transformers for a folder that its pipeline loads.")] = "onnx",
     verdict: options.Verdict = None,
+    policy: options.Policy = None,
     trust_code: options.TrustCode = False,
 ) -> None:
-    """Write a model as ONNX, with its tokenizer, cleaning rules, labels and threshold."""
+    """Write a model for ONNX Runtime or Transformers, with its tokenizer, thresholds and test vectors."""
     from mtlhate import export
 
-    export(model, output, verdict=verdict, trust_code=trust_code)
-    log.info("Wrote %s. Its scores are those of 'mtlhate predict --precision fp32'.", output)
+    export(model, output, format=format, verdict=verdict, policy=policy or (), trust_code=trust_code)
+    log.info("Wrote %s", output)

@@ -1,15 +1,22 @@
 """The model card: what a saved model learned from, on which terms, and how well it did."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
+
+from huggingface_hub import EvalResult, ModelCardData
 
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.splits import TRAIN
+from mtlhate.hub import is_hub_id
 from mtlhate.model.folder import Model
-from mtlhate.model.sharing import shareable
 from mtlhate.training.chance import chance_warning
 
-CARD = """# Hate-speech detector
+HUB_LANGUAGES = {"iw": "he", "jw": "jv", "zh-Hant": "zh"}  # where the language detector's codes are not ISO 639's
+CARD = """---
+{metadata}
+---
+# Hate-speech detector
 
 Trained with mtlhate from `{encoder}`, with seed {seed}. {verdict}
 
@@ -58,7 +65,8 @@ def model_card(model: Model, datasets: Sequence[DatasetModule], test: Mapping[st
     earlier = ", ".join(f"`{name}`" for name in model.training["datasets"] if name not in test)
     warning = chance_warning(test, verdict)
     return CARD.format(
-        encoder=shareable(encoder),
+        metadata=_metadata(model, datasets, test).to_yaml(),
+        encoder=_hub_id(encoder) or PurePath(encoder).name,
         seed=model.training["seed"],
         verdict=rule,
         earlier=f" So do those of the model that it continues, which trained on {earlier}." if earlier else "",
@@ -70,6 +78,39 @@ def model_card(model: Model, datasets: Sequence[DatasetModule], test: Mapping[st
 def adaptation_section(result: Mapping[str, Any], verdict: str, posts: int) -> str:
     """Write what a round of `adapt` adds to the card, given its result."""
     return ADAPTED.format(verdict=verdict, posts=posts, **result)
+
+
+def _metadata(model: Model, datasets: Sequence[DatasetModule], test: Mapping[str, Any]) -> ModelCardData:
+    """What the Hugging Face hub reads from a card. It names no licence, as that follows from the datasets' terms."""
+    on_hub = [_hub_id(settings["huggingface"]) for settings in model.training["datasets"].values()]
+    languages = [HUB_LANGUAGES.get(code, code) for code in model.training.get("languages") or ()]
+    results = [
+        EvalResult(
+            task_type="text-classification",
+            dataset_type=_hub_id(dataset.settings.huggingface) or dataset.name,
+            dataset_name=dataset.name,
+            dataset_split="test",
+            metric_type=dataset.task.main_metric,
+            metric_value=round(float(value), 4),
+        )
+        for dataset in datasets
+        if (value := test[dataset.name].get(dataset.task.main_metric)) is not None
+    ]
+    return ModelCardData(
+        model_name="Hate-speech detector",
+        library_name="mtlhate",
+        pipeline_tag="text-classification",
+        tags=["mtlhate", "hate-speech", "content-moderation"],
+        language=list(dict.fromkeys(languages)) or None,
+        base_model=_hub_id(model.training["encoder"]),
+        datasets=list(dict.fromkeys(filter(None, on_hub))) or None,
+        eval_results=results or None,
+    )
+
+
+def _hub_id(name: str | None) -> str | None:
+    """The name of a model or dataset, if it has the hub's form `owner/name` and is no local path."""
+    return name if name and is_hub_id(name) else None
 
 
 def _row(dataset: DatasetModule, metrics: Mapping[str, Any], verdict: str | None) -> str:
