@@ -120,6 +120,7 @@ def test_score_posts(desk):
 
 
 def test_evaluate_a_model(desk):
+    shutil.copytree("runs/mine", "runs/old")
     for command in commands("evaluation.md"):
         assert cli(*command).ok().out
 

@@ -139,9 +139,8 @@ def print_evaluation(metrics: Mapping[str, Any]) -> None:
         rows = [[name, *(rates[key] for key in shown)] for name, rates in groups.items()]
         print_table(f"By {column}", [column, *shown.values()], rows)
     if errors := metrics["worst_errors"]:
-        print_table(
-            "Worst errors", ["label", "score", "post"], [[e["label"], e["score"], e["text"][:300]] for e in errors]
-        )
+        key = "score" if verdict else "answer"
+        print_table("Worst errors", ["label", key, "post"], [[e["label"], e[key], e["text"][:300]] for e in errors])
     _print_left_out(metrics)
 
 

@@ -1,4 +1,4 @@
-"""mtlhate predict, evaluate, adapt and export"""
+"""mtlhate predict, adapt and export"""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 from typer import Argument, Option
 
 from mtlhate.cli import options
-from mtlhate.cli.output import print_adaptation, print_evaluation, print_json
+from mtlhate.cli.output import print_adaptation, print_json
 from mtlhate.console import log
 from mtlhate.errors import ConfigError
 
@@ -87,62 +87,6 @@ def _score_pipe(detector: "Detector", text_column: str | None, heads: bool) -> N
         score_stream(detector, source, output, text_column=text_column, heads=heads)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), output.fileno())  # Python flushes once more as it exits
-
-
-def evaluate(
-    model: options.AnyModel,
-    dataset: Annotated[str, Argument(metavar="DATASET|FILE", help="A dataset's name, or a labelled file.")],
-    data_dir: options.DataDir = None,
-    as_json: options.AsJson = False,
-    text_column: options.TextColumn = None,
-    label_column: options.LabelColumn = None,
-    problematic: options.Problematic = None,
-    harmless: options.Harmless = None,
-    by: options.By = None,
-    errors: Annotated[int, Option(min=0, help="How many of the worst errors to show.")] = 5,
-    category: options.Category = None,
-    flag_on: options.FlagOn = None,
-    verdict: options.Verdict = None,
-    policy: options.Policy = None,
-    precision: options.Precision = "fp32",
-    device: options.Device = "auto",
-    encoding: options.Encoding = "utf-8",
-    quoted: options.Quoted = None,
-    header: options.Header = True,
-    sheet: options.Sheet = None,
-    trust_code: options.TrustCode = False,
-) -> None:
-    """Measure a model on labelled posts that it was not trained on."""
-    from mtlhate import evaluate
-    from mtlhate.scoring.classifier import load_scorer
-
-    scorer = load_scorer(
-        model,
-        flag_on=flag_on or (),
-        verdict=verdict,
-        policy=policy or (),
-        precision=precision,
-        device=device,
-        trust_code=trust_code,
-    )
-    metrics = evaluate(
-        scorer,
-        dataset,
-        data_dir=data_dir,
-        text_column=text_column,
-        label_column=label_column,
-        problematic=problematic or (),
-        harmless=harmless or (),
-        by=by or (),
-        errors=errors,
-        category=category or ("problematic" if verdict or policy else None),
-        trust_code=trust_code,
-        encoding=encoding,
-        quoted=quoted,
-        header=header,
-        sheet=sheet,
-    )
-    (print_json if as_json else print_evaluation)(metrics)
 
 
 def adapt(

@@ -1,6 +1,6 @@
 """Labelled posts that a model has not seen."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +13,7 @@ from mtlhate.console import log
 from mtlhate.data import registry, splits
 from mtlhate.data.cache import identities
 from mtlhate.data.cleaning import CLEANINGS, Cleaner
-from mtlhate.data.copies import is_among
+from mtlhate.data.copies import is_among, link_cut_posts
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.posts import open_posts, table_options
 from mtlhate.data.preparation import checksum, deduplicate, prepare, read_anew
@@ -21,19 +21,23 @@ from mtlhate.data.saved import split_seed
 from mtlhate.data.targets import describe_sides
 from mtlhate.errors import ConfigError, DataError, UntrustedCodeError
 from mtlhate.evaluation.categories import relabel
+from mtlhate.evaluation.head_files import HeadFile
 from mtlhate.evaluation.sides import LabelledFile, settle_problematic
 from mtlhate.model.folder import Model
 from mtlhate.tasks import labels
 from mtlhate.tasks.single_label import SingleLabelTask
 
 
-def held_out_posts(module: DatasetModule, model: Model | None, category: str | None = None) -> pd.DataFrame:
+def held_out_posts(
+    module: DatasetModule, model: Model | None, category: str | None = None, others: Sequence[Model] = ()
+) -> pd.DataFrame:
     """Return the test split as training made it, or that of `load_unseen`, without the posts that the model saw.
 
     `model` is None for a classifier of which nothing is known. The column `problematic` is a nullable boolean: it is
     missing where a post's labels do not tell. A dataset's labels for `category` become its problematic ones.
+    Posts that any of the `others` saw are left out too.
     """
-    if model and module.name in model.datasets and not isinstance(module, LabelledFile):
+    if model and module.name in model.datasets and not isinstance(module, LabelledFile | HeadFile):
         _load_as_trained(module, model)
     else:
         load_unseen(module, model.tokenizer.clean if model else Cleaner(CLEANINGS["light"]))
@@ -42,8 +46,12 @@ def held_out_posts(module: DatasetModule, model: Model | None, category: str | N
         relabel(module, category)
     announce_sides(module)
     splits.drop(module.posts, module.posts["split"] != splits.TEST, "not in the test split")
+    if isinstance(module, HeadFile) and module.task.averages_copies:
+        splits.drop(module.posts, splits.kept(module.posts, "copy").duplicated(), "duplicate")
     if model:
         splits.drop(module.posts, is_among(module.posts, model.seen), "seen in training")
+    for other in others:
+        splits.drop(module.posts, _seen_by(other, module.posts["text"]), "seen in training")
     posts = remaining(module)
     return posts.assign(problematic=module.problematic_posts()[posts.index])
 
@@ -92,6 +100,11 @@ def path_or_frame(given: str | Path | pd.DataFrame) -> str | pd.DataFrame:
     return given if isinstance(given, pd.DataFrame) else str(given)
 
 
+def names_a_file(given: DatasetConfig, trained: Collection[str]) -> bool:
+    """Return whether `given.path` is a file or a DataFrame, and not the name of a dataset."""
+    return isinstance(given.path, pd.DataFrame) or (given.path not in trained and registry.is_file(given.path))
+
+
 def dataset_for(
     model: Model | None,
     given: DatasetConfig,
@@ -124,7 +137,7 @@ def labelled_dataset(
 ) -> DatasetModule:
     """Do what `labelled_file` does, except that the path may also be the name of a dataset."""
     name = given.path
-    if isinstance(name, pd.DataFrame) or (name not in trained and registry.is_file(name)):
+    if names_a_file(given, trained):
         return labelled_file(given, problematic, harmless, trained.values())
     if given != DatasetConfig(name) or labels.listed(harmless):
         raise ConfigError(
@@ -133,6 +146,13 @@ def labelled_dataset(
     settings = trained.get(name, DatasetConfig())
     problematic = labels.listed(problematic) or settings.problematic
     return registry.create(name, replace(settings, problematic=problematic), data_dir)
+
+
+def _seen_by(model: Model, texts: pd.Series) -> pd.Series:
+    """Each model tells copies of a post by its own cleaning, so the posts are hashed anew."""
+    hashes = identities(texts, model.tokenizer.clean)
+    link_cut_posts([hashes])
+    return is_among(hashes, model.seen)
 
 
 def _load_as_trained(module: DatasetModule, model: Model) -> None:

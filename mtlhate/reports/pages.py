@@ -12,7 +12,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mtlhate.files import write_text
+from mtlhate.errors import ConfigError
+from mtlhate.files import require_writable, write_text
 
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c6d31", "#000000"]
 
@@ -39,6 +40,13 @@ def drawn(figure: Figure, form: str) -> bytes:
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # the tables have the text
         figure.savefig(image, format=form, dpi=200, metadata={"Date" if form == "svg" else "CreationDate": None})
     return image.getvalue()
+
+
+def require_page(path: Path) -> None:
+    """Fail before the work, unless a report can be written as this file."""
+    if path.suffix.lower() != ".html" or path.is_dir():
+        raise ConfigError(f"The report is one page, so --output must be a file that ends in .html, not {path}.")
+    require_writable(path)
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:

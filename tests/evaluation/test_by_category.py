@@ -78,3 +78,14 @@ def test_a_model_without_the_category_gives_its_verdict_unless_the_category_is_n
     assert evaluate(run, "hatecheck")["verdict"]["category"] == "problematic"
     with pytest.raises(MtlhateError, match="no category 'hate'"):
         evaluate(run, "hatecheck", category="hate")
+
+
+def test_each_categorys_thresholds_are_measured_against_its_own_labels_where_there_are_any(model, data):
+    scored, is_hate = Detector.load(model, precision="fp32").predict(TEXTS), CHAT["verdict"] == "hate"
+    columns = pd.DataFrame({"text": TEXTS, "Hate": is_hate, "rude": CHAT["verdict"] == "abuse"})
+    for result in (evaluate(model, "davidson"), evaluate(model, columns, label_column=["Hate", "rude"])):
+        tables = result["thresholds"]
+        assert (tables["hate"]["against"], tables["insult"]["against"]) == ("own labels", "problematic labels")
+        for name, truth in (("hate", is_hate), ("insult", CHAT["verdict"] != "neutral")):
+            recalls = [(scored[f"{name}_score"][truth] >= row["threshold"]).mean() for row in tables[name]["rows"]]
+            assert [row["recall"] for row in tables[name]["rows"]] == pytest.approx(recalls)

@@ -203,3 +203,55 @@ def test_labels_that_make_no_sense_are_refused_with_the_cause(encoder, name, cel
     with pytest.raises(MtlhateError, match=cause):
         dataset = FrameDataset(name, FRAMES[name].assign(**cells), **ENTRIES[name] | settings)
         MultiTaskDataModule([dataset], {"encoder": encoder}).setup()
+
+
+def test_a_multi_label_head_is_measured_on_a_new_file(mixed, tmp_path):
+    new = WIKI.assign(comment="Well now " + WIKI["comment"])
+    new.to_csv(tmp_path / "new.csv")
+    scored, known = Detector.load(mixed, precision="fp32").predict(new["comment"], heads=True), new["hate"].notna()
+    toxic = roc_auc_score(KIND != "neutral", scored["wiki_p_toxic"])
+    hate = roc_auc_score(new["hate"][known].astype(int), scored["wiki_p_hate"][known])
+    result = cli("evaluate", mixed, tmp_path / "new.csv", "--json", "-o", tmp_path / "report.html").json()
+    assert (result["head"], result["auroc"]) == ("wiki", pytest.approx((toxic + hate) / 2))
+    assert result["verdict"]["auroc"] == pytest.approx(roc_auc_score(KIND != "neutral", scored["problematic_score"]))
+    assert "Thresholds for wiki_p_hate" in (tmp_path / "report.html").read_text()
+    renamed = mtlhate.evaluate(mixed, new.set_axis(["text", "a", "b"], axis=1), head="wiki", label_column=["a", "b"])
+    assert renamed["labels"] == result["labels"]
+    partial = mtlhate.evaluate(mixed, new.drop(columns="toxic"), head="wiki", errors=2)
+    assert (partial["auroc"], partial["verdict"]) == (pytest.approx(hate), None)
+
+
+def test_a_regression_head_is_measured_and_compared_on_a_new_file(mixed, tmp_path):
+    new = RATINGS.assign(text="Well now " + RATINGS["text"])
+    new.to_csv(tmp_path / "new.csv")
+    means, detector = new.groupby("text")["rudeness"].mean(), Detector.load(mixed, precision="fp32")
+    values = detector.predict(means.index, heads=True)["ratings_value"].to_numpy()
+    result = cli("evaluate", mixed, tmp_path / "new.csv", "--json").json()
+    assert (result["head"], result["posts"]) == ("ratings", len(means))
+    assert result["pearson"] == pytest.approx(np.corrcoef(means, values)[0, 1])
+    assert result["worst_errors"][0]["text"] == (means - values).abs().idxmax()
+    options = ["--against", mixed, "-o", tmp_path / "report.html"]
+    assert "difference in pearson" in cli("evaluate", mixed, tmp_path / "new.csv", *options).ok().out
+    for parameter in detector.model.heads["dataset:ratings"].parameters():
+        parameter.data *= -1
+    comparison = mtlhate.evaluate(mixed, new, against=detector)["comparison"]
+    assert comparison["interval"][0] < comparison["difference"] == pytest.approx(2 * result["pearson"])
+    assert comparison["better"] > comparison["worse"]
+
+
+def test_any_head_can_be_named_and_labels_that_do_not_fit_it_are_refused(mixed):
+    votes = VOTED.assign(text="Well now " + VOTED["text"])
+    plain = pd.DataFrame({"text": votes["text"], "label": KIND})
+    by_votes, by_labels = (mtlhate.evaluate(mixed, file, head="voted") for file in (votes, plain))
+    assert by_votes["confusion"] == by_labels["confusion"] and len(by_labels["classes"]) == 3
+    for file, options, cause in [
+        (plain, {"head": "wikki"}, "Did you mean 'wiki'"),
+        (plain, {"head": "wiki"}, "has the labels toxic, hate"),
+        (plain, {"head": "topic"}, "'abuse' in 'the data' does not occur"),
+        (plain, {"head": "ratings", "label_column": "label"}, "is not a number"),
+        (RATINGS, {"head": "ratings", "problematic": ["rudeness"]}, "no labels that could be problematic"),
+        (WIKI.assign(rudeness=1), {}, "several heads: wiki, ratings"),
+        ("wiki", {"head": "ratings"}, "another kind of task"),
+    ]:
+        with pytest.raises(MtlhateError, match=cause):
+            mtlhate.evaluate(mixed, file, **options)

@@ -17,7 +17,8 @@ from mtlhate.evaluation.audit.survival import survival
 from mtlhate.evaluation.categories import flags_for, require_category
 from mtlhate.evaluation.labelled import dataset_for, path_or_frame
 from mtlhate.evaluation.rates import rates, rates_by
-from mtlhate.files import as_path, require_writable
+from mtlhate.files import as_path
+from mtlhate.reports.pages import require_page
 from mtlhate.scoring.classifier import Scorer, TransformersClassifier, load_scorer, model_of
 from mtlhate.scoring.detector import Detector
 from mtlhate.tasks import labels
@@ -73,7 +74,7 @@ def audit(
         >>> result["sets"]["identity_templates"]["by"]["term"]["gay"]["false_positive_rate"]
     """
     if output:
-        _check_output(as_path(output))
+        require_page(as_path(output))
     if not 0 < scale <= 1000:
         raise ConfigError(f"--scale must be above 0 and at most 1,000, not {scale}.")
     if file is None and (by or category or text_column or label_column or problematic or harmless or not sets):
@@ -122,12 +123,6 @@ def _measure(scorer: Scorer, sets: Mapping[str, AuditPosts], source: str, sampli
 def _count_seen(scorer: Scorer, texts: pd.Series) -> int | None:
     model = model_of(scorer)
     return int(is_among(identities(texts, model.tokenizer.clean), model.seen).sum()) if model else None
-
-
-def _check_output(output: Path) -> None:
-    if output.suffix.lower() != ".html" or output.is_dir():
-        raise ConfigError(f"The report is one page, so --output must be a file that ends in .html, not {output}.")
-    require_writable(output)
 
 
 def _judge(posts: AuditPosts, predicted: pd.DataFrame) -> dict[str, Any]:

@@ -79,7 +79,8 @@ def _write_card(detector: Detector, thresholds: dict[str, float], folder: Path) 
         content if content.startswith("---") else f"---\n{{}}\n---\n{content}", ignore_metadata_errors=True
     )
     metadata = original.data
-    metadata.library_name, metadata.pipeline_tag, metadata.eval_results = "transformers", "text-classification", None
+    metadata["library_name"], metadata["pipeline_tag"] = "transformers", "text-classification"
+    metadata["eval_results"] = None
     card = CARD.format(
         metadata=metadata.to_yaml(),
         thresholds=", ".join(f"`{label}` {threshold:.3f}" for label, threshold in thresholds.items()),
