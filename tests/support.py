@@ -234,20 +234,20 @@ class Process:
         )
         self.process.start()
 
-    def wait(self):
-        self.process.join(60)
+    def wait(self, seconds=60):
+        self.process.join(seconds)
         if self.process.is_alive():
             self.process.kill()
             pytest.fail(f"The process hangs: {self.logs[1].read_text()}")
         return Result(self.process.exitcode, *(log.read_text() for log in self.logs))
 
 
-def on_ranks(ranks, config, *overrides, env=None):
+def on_ranks(ranks, config, *overrides, env=None, seconds=60):
     """`mtlhate train` as one process for each rank, as an outside launcher would start them."""
     shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())} | (env or {})
     arguments = ["train", config, f"trainer.devices={ranks}", *overrides]
     processes = [Process(config.parent, *arguments, env=shared | {"LOCAL_RANK": str(rank)}) for rank in range(ranks)]
-    return [process.wait() for process in processes]
+    return [process.wait(seconds) for process in processes]
 
 
 FAULTY = DATASETS | {"forum": {"module": f"{ROOT}/tests/training/faulty.py:Faulty", "path": str(DEMO / "forum.csv")}}

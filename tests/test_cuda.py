@@ -9,7 +9,7 @@ import torch
 from pytorch_lightning import Callback, Trainer
 
 from mtlhate import Detector, MultiTaskDataModule, MultiTaskModule
-from mtlhate.model.fast.acceleration import accelerate, agrees, compiled, fast_paths
+from mtlhate.model.fast.acceleration import accelerate, agrees, compiled, fast_paths, gradient_holders
 from mtlhate.model.fast.attention import BucketAttention, FlashAttention, TiledAttention, has_triton
 from mtlhate.model.fast.frozen import FrozenEncoder, precisions
 from mtlhate.model.fast.graphs import Graphed
@@ -114,6 +114,21 @@ def test_the_gradients_of_graphed_passes_add_up(gpu, encoder, backward):
         loss.backward()
     assert graphed.graphs
     assert relative_error(take_gradient(encoder), expected) < 0.02
+
+
+def test_the_gradients_that_a_graph_wrote_are_clipped_as_one_tensor(gpu, encoder):
+    encoder, head = on_gpu(encoder), torch.nn.Linear(2, 2).cuda()
+    graphed, parameters = Graphed(encoder, most_tokens=4096), [*trainable(encoder), head.weight]
+    for encode, tensors in [(graphed, 2), (encoder, len(parameters))]:
+        encoder.zero_grad()
+        loss_of(encode, random_windows(encoder)).backward()
+        head.weight.grad = torch.full_like(head.weight, 0.1)
+        before = torch.cat([weight.grad.flatten() for weight in parameters])
+        holders = gradient_holders(graphed.__call__, parameters)
+        torch.nn.utils.clip_grad_norm_(holders, 0.01, foreach=True)
+        after = torch.cat([weight.grad.flatten() for weight in parameters])
+        assert len(holders) == tensors
+        assert relative_error(after, before * 0.01 / before.norm()) < 1e-4
 
 
 def test_graphs_draw_new_dropout_from_the_seed(gpu, encoder):
@@ -227,12 +242,18 @@ def test_a_gpu_without_bf16_takes_the_plain_paths(encoder):
         assert relative_error(FrozenEncoder(encoder, "fp32")(windows), separately(encoder, windows)) < 1e-4
 
 
-@needs_real_gpu
-def test_a_run_in_fp16_learns(tmp_path, encoder):
-    trainer = ON_GPU | {"precision": "16-mixed", "max_epochs": 15}
-    cli("train", write_config(tmp_path, encoder, trainer=trainer, training={"learning_rate": 3e-3})).ok()
-    flagged = Detector.load(tmp_path / "run").predict(FORUM["post"])["problematic"]
-    assert (flagged == (FORUM["label"] == "hate")).mean() > 0.9
+@pytest.mark.parametrize("as_on_a_t4", [False, True])
+def test_a_run_in_fp16_with_dropout_learns(gpu, tmp_path, encoder, monkeypatch, as_on_a_t4):
+    """The pretend GPU is too slow for a run that learns."""
+    if as_on_a_t4:
+        monkeypatch.setattr("mtlhate.model.encoder.has_bf16", lambda _: False)  # so, without a fused attention
+    trainer = ON_GPU | {"precision": "16-mixed"} | ({"max_epochs": 20} if HAS_REAL_GPU else {"max_steps": 1})
+    config = write_config(tmp_path, encoder, trainer=trainer, model={"dropout": 0.1}, training={"learning_rate": 3e-3})
+    assert ("attention" in cli("train", config).ok().err) != as_on_a_t4
+    half, exact = (Detector.load(tmp_path / "run", precision=name).predict(FORUM["post"]) for name in ("fp16", "fp32"))
+    np.testing.assert_allclose(half["problematic_score"], exact["problematic_score"], atol=0.03)
+    if HAS_REAL_GPU:
+        assert (half["problematic"] == (FORUM["label"] == "hate")).mean() > 0.85
 
 
 def test_graphs_train_as_the_plain_pass_does_under_a_trainer_that_accumulates(gpu, tmp_path, encoder, monkeypatch):

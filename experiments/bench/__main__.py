@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 import mtlhate
-from experiments.bench import workloads
+from experiments.bench import host, workloads
 from experiments.bench.commands import Inputs, time_commands
 from experiments.bench.race import race, run_once
 from mtlhate.config.schema import default_data_dir
@@ -30,6 +30,7 @@ class Bench:
     folder: Path
     repeats: int
     only: list[str]
+    model: Path | None
 
     def train(self) -> None:
         for encoder, kind, count, test, extra in [
@@ -79,6 +80,34 @@ class Bench:
         encoder = workloads.random_encoder(self.folder / "tiny", workloads.TINY, tokenizer=MINILM)
         tiny = self._trained("tiny-run", encoder, self._posts("mixed"), 2048)
         time_commands(Inputs(self.data_dir, self.folder), (MINILM, self._minilm()), (encoder, tiny), self.only)
+
+    def host(self) -> None:
+        """Measure what the host must do beside a GPU: for a training step, and for each post that is scored."""
+        raw = workloads.raw_posts(self.data_dir, workloads.CORPORA).drop_duplicates("text")
+        raw = raw.sample(frac=1, random_state=0)
+        encoder = workloads.random_encoder(self.folder / "narrow", host.NARROW, tokenizer=MINILM)
+        posts = workloads.write_splits(raw, self.folder / "steps.parquet", 9600, 256, 256)
+        print("\n| Datasets | Posts a step | Recipe | Workers | ms a step | Range |\n|--:|--:|---|--:|--:|--:|")
+        for job in [(1, 32, "plain", 0), (8, 64, "plain", 0), (8, 64, "default", 2), (8, 64, "default", 0)]:
+            settings = dict(zip(["datasets", "batch", "recipe", "workers"], job, strict=True))
+            times = self._repeated("step", "milliseconds", posts=posts, encoder=encoder, **settings)
+            cells = [*map(str, job), f"{median(times):.2f}", f"{min(times):.2f}-{max(times):.2f}"]
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+        raw[:32_768].to_parquet(posts := self.folder / "raw.parquet")
+        model = self.model or workloads.briefly_trained(self.folder / "robust", MINILM, raw, 2048, recipe="default")
+        print("\n| On one core | Posts/s | Range |\n|---|--:|--:|")
+        for name, options in [("preparation", {}), ("feeding", {"suffix": "parquet"}), ("feeding", {"suffix": "csv"})]:
+            rates = self._repeated(name, "rate", model=model, posts=posts, **options)
+            title = ", ".join([name, *options.values()])
+            print(f"| {title} | {median(rates):,.0f} | {min(rates):,.0f}-{max(rates):,.0f} |", flush=True)
+
+    def _repeated(self, name: str, figure: str, **arguments: object) -> list[float]:
+        figures = []
+        for _ in range(self.repeats):
+            with TemporaryDirectory() as folder:
+                figures.append(run_once("host", name, arguments, folder)[figure])
+        return figures
 
     def bulk(self) -> None:
         """Score and analyse as many posts as the paper's study has, with a real encoder."""
@@ -157,15 +186,16 @@ if __name__ == "__main__":
     parser.add_argument(
         "suites",
         nargs="*",
-        help="train, compiled, score, single, scale, zeroshot, commands (these by default), bulk, solid",
+        help="train, compiled, score, single, scale, zeroshot, commands (these by default), bulk, solid, host",
     )
     parser.add_argument("--data-dir", type=Path, default=default_data_dir())
     parser.add_argument("--folder", type=Path, default=Path("runs/bench"))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", action="append", default=[], help="a command to time in the suite 'commands'")
+    parser.add_argument("--model", type=Path, help="the model to score with in the suite 'host'")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
-    bench = Bench(options.data_dir, options.folder, options.repeats, options.only)
+    bench = Bench(options.data_dir, options.folder, options.repeats, options.only, options.model)
     try:
         for suite in options.suites or ["train", "compiled", "score", "single", "scale", "zeroshot", "commands"]:
             getattr(bench, suite)()

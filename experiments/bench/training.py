@@ -63,7 +63,6 @@ def ours(
         metrics = mtlhate.train(config)
     finally:
         del MultiTaskModule.on_train_batch_start, MultiTaskModule.on_train_batch_end
-    assert metrics
     matrix = sum(np.array(figures["verdicts"]["joint"]["confusion"]) for figures in metrics["test"].values())
     return {"rate": clock.rate, "macro_f1": float(macro_f1(matrix))}
 
@@ -78,8 +77,12 @@ def trainer(
     tuned: bool,
     lean: bool = False,
     warm: bool = False,
+    by_layer: bool = False,
 ) -> dict[str, Any]:
-    """Train with Transformers' Trainer. `lean` drops dropout and freezes word embeddings, and `warm` compiles it."""
+    """Train with Transformers' Trainer. `lean` drops dropout and freezes word embeddings.
+
+    `warm` compiles the whole model, which takes minutes on a GPU. `by_layer` compiles one layer, which serves for all.
+    """
     import datasets
     import transformers
 
@@ -95,7 +98,7 @@ def trainer(
         options["attn_implementation"] = "eager"  # the fused kernel's bf16 backward pass is slow on a CPU
     model = transformers.AutoModelForSequenceClassification.from_pretrained(encoder, **options)
     model.get_input_embeddings().requires_grad_(not lean)
-    if tuned and ON_GPU and batch > 64:  # small steps gain nothing, and the whole model takes minutes to compile
+    if by_layer:
         for layer in model.base_model.encoder.layer:
             layer.compile(dynamic=True)
 

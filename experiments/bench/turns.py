@@ -43,9 +43,14 @@ class Contender:
             command = [sys.executable, "-m", "experiments.bench.race", call]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
 
+    @property
+    def is_warm(self) -> bool:
+        """Whether the contender is ready to be timed."""
+        return (self.folder / "warm").exists()
+
     def wait_until_warm(self, deadline: float) -> None:
         """A contender that is not warm by the deadline, a value of `time.monotonic`, is stopped."""
-        while not (self.folder / "warm").exists() and self.process.poll() is None:
+        while not self.is_warm and self.process.poll() is None:
             if time.monotonic() > deadline:
                 self.process.kill()
             time.sleep(POLL_SECONDS)

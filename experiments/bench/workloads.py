@@ -86,12 +86,12 @@ def write_splits(posts: pd.DataFrame, path: Path, train: int, validation: int, t
     return path
 
 
-def briefly_trained(run: Path, encoder: str | Path, posts: pd.DataFrame, count: int) -> Path:
+def briefly_trained(run: Path, encoder: str | Path, posts: pd.DataFrame, count: int, recipe: str = "plain") -> Path:
     """Return the folder of a model that is trained once on the first `count` posts."""
     if not (run / "metrics.json").exists():
         rows = write_splits(posts, run.with_suffix(".parquet"), count, min(count, 1100), 32)
         config = {
-            "recipe": "plain",  # the peers do not undo disguises either
+            "recipe": recipe,  # plain beside the peers, which do not undo disguises either
             "output": str(run),
             "model": {"encoder": str(encoder)},
             "datasets": {"posts": {"path": str(rows), "problematic": ["1"], "split": "split"}},

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
@@ -30,7 +31,7 @@ def predict(
     remove_at: options.RemoveAt = None,
     review_at: options.ReviewAt = None,
     precision: options.Precision = "auto",
-    device: options.Device = "auto",
+    device: Annotated[str, Option(help="cpu, cuda:N, a list with commas, or auto: every GPU, else the CPU.")] = "auto",
     encoding: options.Encoding = "utf-8",
     quoted: options.Quoted = None,
     header: options.Header = True,
@@ -48,17 +49,22 @@ def predict(
         raise ConfigError("A pipe takes JSON Lines in UTF-8. --encoding, --quoted, --no-header and --sheet need files.")
 
     from mtlhate import Detector, score_file
+    from mtlhate.model.fast.devices import require_usable
+    from mtlhate.scoring.spreading import devices_named
 
-    detector = Detector.load(
+    first, *further = devices_named(device)
+    for name in further:
+        require_usable(name.partition(":")[0])
+    load = partial(
+        Detector.load,
         model,
-        device=device,
         verdict=verdict,
         policy=policy or (),
         remove_at=remove_at,
         review_at=review_at,
-        precision=precision,
         trust_code=trust_code,
     )
+    detector = load(device=first, precision=precision)
     if is_pipe:
         _score_pipe(detector, text_column, heads)
         return
@@ -69,6 +75,7 @@ def predict(
         output,
         text_column=text_column,
         heads=heads,
+        helpers=[partial(load, device=name, precision=detector.precision) for name in further],
         encoding=encoding,
         quoted=quoted,
         header=header,

@@ -9,6 +9,8 @@ from mtlhate.data.batches import Collator, Examples
 from mtlhate.data.disguises import DISGUISES
 from mtlhate.data.splits import TRAIN
 
+Changes = dict[tuple[int, int, str], list[np.ndarray]]  # the new windows of posts, by epoch, row and text
+
 
 @dataclass
 class Augmenter:
@@ -25,6 +27,7 @@ class Augmenter:
     disguise_rate: float
     join_rate: float
     seed: tuple[int, ...]
+    ready: Changes = field(default_factory=dict, init=False)  # what another process has worked out ahead
     _draws: tuple[int, np.ndarray] = field(default=(-1, np.empty(0)), init=False)
 
     @cached_property
@@ -38,19 +41,28 @@ class Augmenter:
 
     def __call__(self, examples: Examples, epoch: int) -> None:
         """Replace the windows of the chosen posts."""
-        tokenizer = self.collator.tokenizer
-        disguised, joined = self._chosen(epoch)[examples.rows].T
-        for post in np.flatnonzero(disguised | joined).tolist():
-            rng = np.random.default_rng([*self.seed, epoch, examples.rows[post]])
-            if len(examples.windows[post]) > 1:
-                continue
-            ids = tokenizer.without_special_tokens(examples.windows[post][0])
-            if disguised[post]:
-                disguise = list(DISGUISES.values())[rng.integers(len(DISGUISES))]
-                ids = tokenizer([disguise(examples.texts[post], rng)])[0]
-            if joined[post] and len(self.harmless_rows) and len(ids) < tokenizer.room:
-                ids = self._surrounded(ids, int(rng.integers(1, tokenizer.room - len(ids) + 1)), rng)
-            examples.windows[post] = tokenizer.windows(ids)
+        for post in self._chosen(epoch)[examples.rows].any(1).nonzero()[0].tolist():
+            if len(examples.windows[post]) == 1:
+                key = (epoch, int(examples.rows[post]), examples.texts[post])
+                ids = self.collator.tokenizer.without_special_tokens(examples.windows[post][0])
+                examples.windows[post] = self.ready.get(key) or self._changed(*key, ids)
+
+    def changes(self, rows: np.ndarray, epoch: int) -> Changes:
+        """Return what a call will make of these rows, for `ready`."""
+        tokens = self.collator.tokens
+        rows = rows[self._chosen(epoch)[rows].any(1) & (tokens.lengths[rows] <= self.collator.tokenizer.room)]
+        posts = zip(rows.tolist(), self.collator.dataset.texts(rows), strict=True)
+        return {(epoch, row, text): self._changed(epoch, row, text, tokens[row]) for row, text in posts}
+
+    def _changed(self, epoch: int, row: int, text: str, ids: np.ndarray) -> list[np.ndarray]:
+        tokenizer, rng = self.collator.tokenizer, np.random.default_rng([*self.seed, epoch, row])
+        is_disguised, is_joined = self._chosen(epoch)[row]
+        if is_disguised:
+            disguise = list(DISGUISES.values())[rng.integers(len(DISGUISES))]
+            ids = tokenizer([disguise(text, rng)])[0]
+        if is_joined and len(self.harmless_rows) and len(ids) < tokenizer.room:
+            ids = self._surrounded(ids, int(rng.integers(1, tokenizer.room - len(ids) + 1)), rng)
+        return tokenizer.windows(ids)
 
     def _chosen(self, epoch: int) -> np.ndarray:
         """For each row of the dataset, whether it is disguised and whether it is joined in this epoch."""

@@ -184,7 +184,7 @@ class MultiTaskDataModule(LightningDataModule):
         first_epoch = self._rows_of_epoch(0)
         self._plan(first_epoch)
         self._plan_categories(first_epoch)
-        self._augmenters = {
+        self.augmenters = {
             name: Augmenter(collator, self.settings.disguise_rate, self.settings.join_rate, (self.seed, index))
             for index, (name, collator) in enumerate(self._collators.items())
         }
@@ -193,7 +193,7 @@ class MultiTaskDataModule(LightningDataModule):
         """Augment a training batch."""
         if self.trainer and self.trainer.training and (self.settings.disguise_rate or self.settings.join_rate):
             for name, examples in batch.items():
-                self._augmenters[name](examples, self.trainer.current_epoch)
+                self.augmenters[name](examples, self.trainer.current_epoch)
         return batch
 
     def train_dataloader(self) -> CombinedLoader:

@@ -3,12 +3,12 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,15 +20,14 @@ from mtlhate.data.posts import open_posts, with_columns
 from mtlhate.errors import OutputError
 from mtlhate.files import as_path
 from mtlhate.scoring.detector import CHUNK, Detector, warn_of_unreadable
-from mtlhate.scoring.outputs import Prepared, mark_unreadable
+from mtlhate.scoring.outputs import mark_unreadable
 from mtlhate.scoring.parts import Parts
+from mtlhate.scoring.spreading import default_workers, prepared_ahead, running_beside
 from mtlhate.tables import Table, TableOptions, check_output, write_table
 from mtlhate.tables.cells import as_text, values_at
 from mtlhate.tables.records import PROBLEM
 from mtlhate.tables.storage import Paths, format_of
 from mtlhate.tables.workbook import fitting_a_sheet
-
-T = TypeVar("T")
 
 
 def score_file(
@@ -38,6 +37,8 @@ def score_file(
     *,
     text_column: str | None = None,
     heads: bool = False,
+    workers: int | None = None,
+    helpers: Sequence[Callable[[], Detector]] = (),
     **table_options: Any,
 ) -> int:
     """Write every row and column of `source` with the verdicts added, and return the number of rows.
@@ -51,6 +52,8 @@ def score_file(
         output: The file to write. Its suffix sets the format.
         text_column: The column with the posts, or the dotted path of a nested one.
         heads: Whether to add every verdict's score, and each dataset's own label and probabilities.
+        workers: How many processes clean and tokenise for each detector. By default a GPU gets the spare cores.
+        helpers: For each further GPU, a function that loads the same detector there. Each runs in a new process.
         **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
 
     Example:
@@ -61,14 +64,21 @@ def score_file(
     earlier = _stamp(output)
     options = TableOptions(**table_options, keep_damaged=True)
     table = open_posts(source, {"text": text_column}, options, detector.model.datasets.values())
-    with Parts(output, _digest(detector, table, heads)) as parts:
+    with Parts(output, _digest(detector, table, heads)) as parts, ExitStack() as beside:
         survey = _survey(table, output)
-        _score_parts(detector, table, survey, parts, heads, wait=False)
+        further_parts = max(survey.parts - 1, 0)
+        helpers = helpers[:further_parts]
+        if workers is None:
+            workers = min(default_workers(detector, processes=1 + len(helpers)), further_parts)
+        job = Job(table, survey, parts, heads, workers)
+        beside.enter_context(running_beside([partial(job.help, load) for load in helpers]))
+        job.score(detector, wait=False)
         if lock := parts.lock("output", wait=True):
             try:
                 if not parts.complete(survey.parts):  # others are still at work, or died
-                    _score_parts(detector, table, survey, parts, heads, wait=True)
-                write_table(output, parts.read(survey.parts), source=source)
+                    job.score(detector, wait=True)
+                beside.close()
+                write_table(output, job.scored(), source=source)
                 parts.finish()
             finally:
                 lock.release()
@@ -144,37 +154,49 @@ def _stamp(path: Path) -> tuple[int, int] | None:
     return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
 
 
-def _score_parts(detector: Detector, table: Table, survey: Survey, parts: Parts, heads: bool, wait: bool) -> None:
-    unreadable = 0
+@dataclass
+class Job:
+    """All that a process needs, besides a detector, to score its share of a file."""
 
-    def claimed(advance: Callable[[int], None]) -> Iterator[tuple[int, pa.Table, PartPosts, Prepared, BaseFileLock]]:
-        for index, chunk in enumerate(table.batches(CHUNK)):
-            if lock := parts.claim(index, wait):
-                locks.callback(lock.release)
-                posts = PartPosts.of(chunk, table.names[0])
-                yield index, chunk, posts, detector.prepare(posts.texts), lock
-            else:
-                advance(len(chunk))
+    table: Table
+    survey: Survey
+    parts: Parts
+    heads: bool
+    workers: int
 
-    with progress() as bars, ExitStack() as locks:
-        bar = bars.add_task(f"Scoring {table.path.name}", total=survey.rows)
-        for index, chunk, posts, prepared, lock in _one_ahead(claimed(lambda count: bars.advance(bar, count))):
-            columns = detector.score(prepared, heads)
-            unreadable += int(columns["unreadable"].sum())
-            if survey.marked:
-                chunk = chunk.drop_columns([PROBLEM]) if PROBLEM in chunk.column_names else chunk
-                columns = mark_unreadable(columns, posts.incomplete)
-                columns[PROBLEM] = np.array(posts.problems, object)
-            parts.put(index, with_columns(chunk, columns, announce=index == 0))
-            lock.release()
-            bars.advance(bar, len(chunk))
-    warn_of_unreadable(unreadable)
+    def score(self, detector: Detector, wait: bool) -> None:
+        """Score the parts that no other process has taken. With `wait`, wait for those too, or take them over."""
 
+        def claimed() -> Iterator[tuple[tuple[int, pa.Table, PartPosts, BaseFileLock], list[str]]]:
+            for index, chunk in enumerate(self.table.batches(CHUNK)):
+                if lock := self.parts.claim(index, wait):
+                    locks.callback(lock.release)
+                    posts = PartPosts.of(chunk, self.table.names[0])
+                    yield (index, chunk, posts, lock), posts.texts
+                else:
+                    bars.advance(bar, len(chunk))
 
-def _one_ahead(items: Iterator[T]) -> Iterator[T]:
-    """Read and tokenise the next part while the model works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item
+        with ExitStack() as locks, prepared_ahead(detector, claimed(), self.workers) as ahead, progress() as bars:
+            bar = bars.add_task(f"Scoring {self.table.path.name}", total=self.survey.rows)
+            for (index, chunk, posts, lock), prepared in ahead:
+                columns = detector.score(prepared, self.heads)
+                if self.survey.marked:
+                    chunk = chunk.drop_columns([PROBLEM]) if PROBLEM in chunk.column_names else chunk
+                    columns = mark_unreadable(columns, posts.incomplete)
+                    columns[PROBLEM] = np.array(posts.problems, object)
+                self.parts.put(index, with_columns(chunk, columns, announce=index == 0))
+                lock.release()
+                bars.advance(bar, len(chunk))
+
+    def help(self, load: Callable[[], Detector]) -> None:
+        """Load a detector, and score parts with it."""
+        self.score(load(), wait=False)
+
+    def scored(self) -> Iterator[pa.Table]:
+        """Yield the scored parts in order, and then say how many of their whole posts the model could not read."""
+        unreadable = 0
+        for part in self.parts.read(self.survey.parts):
+            marks = part["unreadable"].filter(part[PROBLEM].is_null()) if self.survey.marked else part["unreadable"]
+            unreadable += int(np.count_nonzero(marks))
+            yield part
+        warn_of_unreadable(unreadable)

@@ -20,11 +20,15 @@ class Parts:
     That is how a different job finds out that the output is taken.
     """
 
-    def __init__(self, output: Path, job: str) -> None:
+    def __init__(self, output: Path, job: str, worker: str | None = None) -> None:
         self.output, self.root = output, output.with_name(f"{output.name}.parts")
         self.folder = self.root / job
         self._door = FileLock(self.root / "door.lock")  # held while a worker joins, leaves or clears up
-        self._presence = FileLock(self.folder / f"worker-{secrets.token_hex(8)}")
+        self._presence = FileLock(self.folder / (worker or f"worker-{secrets.token_hex(8)}"))
+
+    def __reduce__(self) -> tuple[type, tuple[Path, str, str]]:
+        """A copy in another process works in this worker's name, so its share ends when this one's does."""
+        return Parts, (self.output, self.folder.name, Path(self._presence.lock_file).name)
 
     def __enter__(self) -> "Parts":
         try:

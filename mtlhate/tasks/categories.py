@@ -95,5 +95,6 @@ def category_task(names: Sequence[str]) -> MultiLabelTask:
 
 def _joined(applies: dict[str, np.ndarray]) -> np.ndarray:
     """For each post, the names that apply, as text."""
-    combinations, places = np.unique(np.stack(list(applies.values()), axis=1), axis=0, return_inverse=True)
-    return np.array([", ".join(compress(applies, row)) for row in combinations], object)[places]
+    flags = np.stack(list(applies.values()), axis=1)
+    _, firsts, places = np.unique(flags.view(f"S{len(applies)}")[:, 0], return_index=True, return_inverse=True)
+    return np.array([", ".join(compress(applies, row)) for row in flags[firsts]], object)[places]

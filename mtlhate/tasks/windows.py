@@ -12,7 +12,7 @@ def worst_windows(risks: np.ndarray, window_counts: np.ndarray) -> np.ndarray:
 
 def highest_over_windows(risks: np.ndarray, window_counts: np.ndarray) -> np.ndarray:
     """Return the highest risk among each post's windows."""
-    return risks[worst_windows(risks, window_counts)]
+    return np.maximum.reduceat(risks, first_windows(window_counts))
 
 
 def mean_over_windows(values: np.ndarray, window_counts: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ from mtlhate.training.consistency import PRECISIONS, check_trainer_and_data
 from mtlhate.training.initial import initial_model
 from mtlhate.training.metrics import LossMeter, TaskMetric, is_log_step, summarise
 from mtlhate.training.objective import build_objective, describe_parts
-from mtlhate.training.optimizer import adamw, default_learning_rate, learning_rate_schedule
+from mtlhate.training.optimizer import adamw, clip_gradients, default_learning_rate, learning_rate_schedule
 from mtlhate.training.postprocessing import save_detector
 
 MAX_TRAINING_WINDOWS = 16  # of one post
@@ -95,6 +95,7 @@ class MultiTaskModule(LightningModule):
         self.loss_meter = LossMeter(self.tasks)
         self.task_metrics: Any = nn.ModuleList(TaskMetric(task) for task in self.tasks)
         self.encode: Callable[[Sequence[np.ndarray]], Tensor] = self.encoder.forward  # `Accelerate` may replace it
+        self.logs_every_step = True  # for callbacks that read the loss; it takes time, and makes the ranks wait
         self._checked_device: torch.device | None = None
         sections = {"model": asdict(self.model_settings), "training": asdict(self.settings), "seed": seed}
         parts = {"categories": self.categories, **describe_parts(losses or {}, weighting)}
@@ -214,8 +215,9 @@ class MultiTaskModule(LightningModule):
         *earlier, last = split_into_passes(batch, self.tokens_per_pass)
         finished = sum(self._backward_now(self.compute_loss(part)) for part in earlier)
         loss = self.compute_loss(last) + finished
-        self.log("train/loss", loss, sync_dist=self.trainer.world_size > 1, batch_size=1)
-        if is_log_step(self.trainer, self.global_step + 1):
+        if (is_logged := is_log_step(self.trainer, self.global_step + 1)) or self.logs_every_step:
+            self.log("train/loss", loss, sync_dist=self.trainer.world_size > 1, batch_size=1)
+        if is_logged:
             self._log_task_losses()
         return loss
 
@@ -227,8 +229,7 @@ class MultiTaskModule(LightningModule):
     ) -> None:
         """Clip as the Trainer asks. Lightning's own clipping refuses a fused optimiser in mixed precision."""
         if gradient_clip_val:
-            clip: Any = nn.utils.clip_grad_value_ if gradient_clip_algorithm == "value" else nn.utils.clip_grad_norm_
-            clip([p for group in optimizer.param_groups for p in group["params"]], gradient_clip_val, foreach=True)
+            clip_gradients(optimizer, self.encode, gradient_clip_val, by_value=gradient_clip_algorithm == "value")
 
     def on_train_epoch_end(self) -> None:
         if self.loss_meter.update_called:

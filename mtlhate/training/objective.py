@@ -18,6 +18,7 @@ from mtlhate.tasks.base import Task
 from mtlhate.tasks.categories import HEAD
 from mtlhate.tasks.verdicts import JOINT
 from mtlhate.tasks.weighting import TaskWeighting
+from mtlhate.training.merged_heads import merged_losses, plain_layer
 
 GIVEN_AS_OBJECT = "(an object)"
 
@@ -44,19 +45,24 @@ class Objective(nn.Module):
 
     def forward(self, heads: Heads, vectors: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the weighted loss of the posts, and for the log each task's sum of unweighted losses."""
-        places, terms, unweighted = spans(batch), [], []
+        places, terms = spans(batch), []
+        unweighted: dict[str, Tensor] = {}
         idle = list(self.weighting.parameters())
         with torch.autocast(vectors.device.type, enabled=False):
-            for task in self.tasks:
+            if layers := self._plain_layers(heads):
+                loss, by_task = merged_losses(layers, vectors, batch)
+                terms.append(loss)
+                unweighted.update(zip(layers, by_task, strict=True))
+            for task in [task for task in self.tasks if task.name not in layers]:
                 examples, head, criterion = batch[task.name], heads[task.key], self.losses[task.key]
                 if not len(examples):
                     idle += [*head.parameters(), *criterion.parameters()]
-                    unweighted.append(vectors.new_zeros(()))
+                    unweighted[task.name] = vectors.new_zeros(())
                     continue
                 targets, weights = _on_device(examples.targets, vectors.device)
                 losses = task.loss(criterion, head(vectors[places[task.name]]), targets)
                 terms.append(self.weighting(task.name, (losses * weights).sum(1)).sum() * examples.scale)
-                unweighted.append(losses.detach().sum())
+                unweighted[task.name] = losses.detach().sum()
             if "joint" in heads:
                 targets, weights = _on_device(_shared_targets(batch, "joint"), vectors.device)
                 terms.append((JOINT.loss(self.joint_loss, heads["joint"](vectors), targets) * weights).sum())
@@ -68,7 +74,14 @@ class Objective(nn.Module):
                 idle += heads[HEAD].parameters()
         # Every rank must send a gradient for every parameter, also for those that none of its posts reach.
         terms += [0 * tensor.sum() for tensor in (idle if len(vectors) else [vectors, *idle])]
-        return torch.stack(terms).sum(), torch.stack(unweighted)
+        return torch.stack(terms).sum(), torch.stack([unweighted[task.name] for task in self.tasks])
+
+    def _plain_layers(self, heads: Heads) -> dict[str, nn.Linear]:
+        """Return, by dataset, the heads that can be computed as one."""
+        if type(self.weighting) is not TaskWeighting:
+            return {}
+        layers = {task.name: plain_layer(task, heads[task.key], self.losses[task.key]) for task in self.tasks}
+        return {name: layer for name, layer in layers.items() if layer is not None}
 
 
 def build_objective(

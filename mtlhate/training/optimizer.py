@@ -10,6 +10,7 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from mtlhate.config import TrainingConfig
 from mtlhate.model.encoder import Encoder
+from mtlhate.model.fast.acceleration import Encode, gradient_holders
 
 WARMUP = 0.06
 MINILM_RATE, MINILM_SIZE, MAX_RATE = 2e-4, 384 * 6, 1e-3
@@ -41,6 +42,13 @@ def adamw(
         {"name": "heads", "params": _trainable(heads) + _trainable(objective), "lr": head_learning_rate(settings)},
     ]
     return torch.optim.AdamW(groups, settings.learning_rate or 0.0, weight_decay=0.0, fused=fused, foreach=not fused)
+
+
+def clip_gradients(optimizer: torch.optim.Optimizer, encode: Encode, limit: float, by_value: bool) -> None:
+    """Clip the norm of all gradients together, or each value, after a backward pass through `encode`."""
+    clip: Any = nn.utils.clip_grad_value_ if by_value else nn.utils.clip_grad_norm_
+    parameters = [weight for group in optimizer.param_groups for weight in group["params"]]
+    clip(gradient_holders(encode, parameters), limit, foreach=True)
 
 
 def learning_rate_schedule(optimizer: torch.optim.Optimizer, kind: str, steps: float) -> LambdaLR:

@@ -28,6 +28,7 @@ from mtlhate.model.fast.devices import device_name
 from mtlhate.model.fast.packing import lengths_of
 from mtlhate.tasks.metrics import mean_of_known
 from mtlhate.training.callbacks.acceleration import Accelerate
+from mtlhate.training.callbacks.augment_ahead import AugmentAhead
 from mtlhate.training.callbacks.parallel_heads import ParallelHeads
 from mtlhate.training.callbacks.resume import ResumeCheckpoint
 from mtlhate.training.callbacks.selection import SelectBest
@@ -47,8 +48,10 @@ from mtlhate.training.trainer import (
     quiet_lightning,
     training_device,
 )
+from mtlhate.workers import usable_cores
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+AUGMENTING_WORKERS = 2
 
 
 def train(
@@ -95,9 +98,12 @@ def run_training(
     config = folder.as_started(config)
     callbacks = [*named_callbacks(config), *callbacks]
     module, data = _build(config, frames)
+    module.logs_every_step = bool(callbacks)
     best, parallel = _own(SelectBest(), callbacks), _own(ParallelHeads(), callbacks)
     best.restores = False
     accelerate = _own(Accelerate(), callbacks)
+    if device.type == "cuda" and (workers := min(usable_cores() - 1, AUGMENTING_WORKERS)):
+        _own(AugmentAhead(workers), callbacks)
     callbacks.insert(0, watch := RankWatch())
     callbacks.append(ResumeCheckpoint(folder.checkpoint, config.training.checkpoint_minutes))
 

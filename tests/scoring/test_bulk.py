@@ -3,16 +3,19 @@ import os
 import shutil
 import signal
 import time
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from mtlhate import Detector
-from mtlhate.scoring import bulk
+from mtlhate import Detector, MtlhateError
+from mtlhate.scoring import bulk, spreading
 from mtlhate.tables import reading, write_frame
+from tests.pretend_gpu import pretend_gpu
 from tests.support import FORUM, Process, cli
 
 
@@ -219,3 +222,32 @@ def test_the_column_may_be_spelled_as_people_do_or_as_in_training(run, tmp_path,
     bulk.score_file(detector, tmp_path / "in.csv", tmp_path / "out.csv")
     expected = detector.predict(FORUM["post"][0])["problematic_score"]
     assert read(tmp_path / "out.csv")["problematic_score"].tolist() == pytest.approx(expected.tolist())
+
+
+def test_predict_takes_every_gpu_and_shares_the_cores_among_them(run, posts, tmp_path, monkeypatch):
+    started = []
+    monkeypatch.setattr(bulk, "CHUNK", 30)
+    monkeypatch.setattr(bulk, "running_beside", lambda jobs: started.extend(jobs) or nullcontext())
+    monkeypatch.setattr(spreading, "usable_cores", lambda: 9)
+    with pretend_gpu(count=3):
+        cli("predict", run, posts, "-o", tmp_path / "out.csv").ok()
+    assert [job.args[0].keywords["device"] for job in started] == ["cuda:1", "cuda:2"]
+    assert started[0].func.__self__.workers == 2
+    assert_scored(run, posts, tmp_path / "out.csv")
+
+
+def test_a_device_that_fails_is_reported_and_not_fatal(monkeypatch):
+    monkeypatch.setattr(spreading, "follow_parent", lambda: None)
+    monkeypatch.setattr(spreading, "log", Mock())
+    monkeypatch.setattr(spreading, "console", Mock())
+    spreading._run_quietly(partial(Detector.load, "missing", device="abacus"))
+    assert "abacus" in spreading.log.error.call_args.args[1]
+
+
+def test_a_killed_worker_stops_the_job_which_then_continues(run, posts, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Detector, "prepare", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+        with pytest.raises(MtlhateError, match="Run this again"):
+            bulk.score_file(run, posts, tmp_path / "out.csv", workers=1)
+    bulk.score_file(run, posts, tmp_path / "out.csv", workers=1)
+    assert_scored(run, posts, tmp_path / "out.csv")

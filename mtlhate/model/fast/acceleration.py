@@ -72,9 +72,15 @@ def fast_paths(encoder: Encoder, encode: Encode) -> list[str]:
     inner = outer.encoder if isinstance(outer, Graphed) else outer
     used = {
         "compiled layers": isinstance(inner, Encoder) and inner.stack is not encoder.stack,
-        "CUDA graphs": inner is not outer and outer.most_tokens > 0,
+        "CUDA graphs": isinstance(outer, Graphed) and outer.most_tokens > 0,
     }
     return [name for name, is_used in used.items() if is_used]
+
+
+def gradient_holders(encode: Encode, parameters: list[Tensor]) -> list[Tensor]:
+    """Return as few tensors as hold the gradients of these parameters, after a backward pass through `encode`."""
+    runner = getattr(encode, "__self__", encode)
+    return runner.joined(parameters) if isinstance(runner, Graphed) else parameters
 
 
 def compiled(encoder: Encoder) -> Encoder:

@@ -52,6 +52,9 @@ class Graphed:
         self._flat_gradient = torch.empty(sum(sizes), device=encoder.device)
         parts = self._flat_gradient.split(sizes)
         self._gradients = [part.view_as(weight) for part, weight in zip(parts, self._weights, strict=True)]
+        self._gradient_ids = set(map(id, self._gradients))
+        self._all_weights = self._flat_gradient.detach()  # stands for them where only `grad` is read
+        self._all_weights.grad = self._flat_gradient
         self._anchor = torch.zeros((), device=encoder.device, requires_grad=True)  # makes autograd call `_Replay`
         # All graphs keep their activations in one pool, so only one pass at a time can await its backward pass.
         self._awaiting_backward: WeakSet[Any] = WeakSet()
@@ -67,6 +70,15 @@ class Graphed:
         if size not in self.graphs and not self._add_graphs(size, inputs):
             return self.encoder(windows)
         return _Replay.apply(self._anchor, self, self.graphs[size], inputs)[: len(windows)]
+
+    def joined(self, parameters: list[Tensor]) -> list[Tensor]:
+        """Return tensors that hold the same gradients as `parameters`, with the encoder's in one if a graph wrote them.
+
+        Clipping then reads and scales one tensor instead of hundreds.
+        """
+        others = [weight for weight in parameters if id(weight.grad) not in self._gradient_ids]
+        is_whole = len(parameters) - len(others) == len(self._weights)
+        return [self._all_weights, *others] if is_whole else parameters
 
     @cached_property
     def _pool_and_stream(self) -> tuple[Any, torch.cuda.Stream]:

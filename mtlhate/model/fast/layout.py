@@ -16,12 +16,12 @@ class Layout:
     def matches(self, model: nn.Module) -> bool:
         """Return whether the model still has these modules, and each does only what its class does."""
         return model is self.model and all(
-            module._modules == children and not _is_hooked(module) for module, children in self._modules
+            module._modules == children and not is_hooked(module) for module, children in self._modules
         )
 
 
-def _is_hooked(module: nn.Module) -> bool:
-    """Torch has no public way to list a module's hooks."""
+def is_hooked(module: nn.Module) -> bool:
+    """Return whether a module has hooks or a `forward` of its own. Torch has no public way to list hooks."""
     return bool(
         module._forward_pre_hooks
         or module._forward_hooks

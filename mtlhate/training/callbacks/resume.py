@@ -16,8 +16,7 @@ from mtlhate.errors import Interrupted, TrainingError
 from mtlhate.files import atomic
 from mtlhate.training.callbacks.selection import require_finite
 from mtlhate.training.callbacks.watch import connect_hosts
-
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
+from mtlhate.workers import STOP_SIGNALS
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
