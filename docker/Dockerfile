@@ -14,7 +14,7 @@ CMD ["--help"]
 FROM base AS cpu
 RUN pip install --index-url https://download.pytorch.org/whl/cpu torch==2.13.0
 COPY . /src
-RUN pip install "/src[onnx]"
+RUN pip install "/src[onnx,serve]"
 USER 1000
 
 # PyPI's torch brings its own CUDA libraries, so the host needs only the driver. torch.compile needs a C compiler.
@@ -22,6 +22,6 @@ FROM base AS cuda
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
 RUN pip install torch==2.14.1
 COPY . /src
-RUN pip install "/src[onnx]"
+RUN pip install "/src[onnx,serve]"
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000

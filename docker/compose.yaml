@@ -20,6 +20,16 @@ services:
       resources:
         reservations:
           devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
+  serve:
+    <<: *job
+    build: {context: .., dockerfile: docker/Dockerfile, target: cpu}
+    command: [serve, "${MODEL:-runs/open/model}", --host, 0.0.0.0]
+    environment: [MTLHATE_API_KEY, HF_TOKEN]
+    volumes: ["..:/work:ro", "cache:/cache"]
+    ports: ["127.0.0.1:8080:8080"]
+    healthcheck:
+      test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:8080/health')"]
+      start_period: 1m
 
 volumes:
   cache:

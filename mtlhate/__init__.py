@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from mtlhate.scoring.detector import Detector as Detector
     from mtlhate.scoring.export import export as export
     from mtlhate.scoring.stream import score_stream as score_stream
+    from mtlhate.serving.server import serve as serve
     from mtlhate.tables import read_columns as read_columns
     from mtlhate.tasks.base import Task as Task
     from mtlhate.tasks.losses import FocalLoss as FocalLoss
@@ -85,6 +86,7 @@ _HOMES = {
     "score_file": "scoring.bulk",
     "score_stream": "scoring.stream",
     "select": "research.annotation.selection",
+    "serve": "serving.server",
     "train": "training.run",
     "write_votes_report": "research.annotation.report",
     "zero_shot": "research.zeroshot.run",

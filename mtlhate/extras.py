@@ -6,6 +6,7 @@ from mtlhate.errors import ConfigError
 
 EXTRAS = {  # each module, and the package that brings it
     "onnx": {"onnx": "onnx", "onnxscript": "onnxscript", "onnxruntime": "onnxruntime"},
+    "serve": {"fastapi": "fastapi", "uvicorn": "uvicorn", "prometheus_client": "prometheus-client"},
     "annotation": {"krippendorff": "krippendorff"},
     "analysis": {"shap": "shap", "umap": "umap-learn", "wordcloud": "wordcloud"},
 }

@@ -186,5 +186,5 @@ def test_the_benchmark_times_every_command(run, encoder, tmp_path, monkeypatch):
     )
     given = Inputs(tmp_path, tmp_path).of(300, encoder, run)
     assert re.fullmatch(r"[\d.]+ / [\d.]+", measure("annotate aggregate", given, given)[0])
-    for name in ("datasets check", "predict", "evaluate", "adapt", "annotate select", "annotate export"):
+    for name in ("datasets check", "predict", "serve", "evaluate", "adapt", "annotate select", "annotate export"):
         assert calls.python_call(name, given, given, tmp_path / name)["call"] > 0

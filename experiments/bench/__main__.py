@@ -15,12 +15,15 @@ import pandas as pd
 import mtlhate
 from experiments.bench import host, workloads
 from experiments.bench.commands import Inputs, time_commands
+from experiments.bench.overload import print_overload
 from experiments.bench.race import race, run_once
+from experiments.bench.serving import time_serving
 from mtlhate.config.schema import default_data_dir
 from mtlhate.files import remove
 
 MINILM, BERT = "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"
 TITLES, RATES = {MINILM: "MiniLM", BERT: "BERT-base"}, {MINILM: 2e-4, BERT: 5e-5}
+USUAL_SUITES = ["train", "compiled", "score", "single", "serve", "scale", "zeroshot", "commands"]
 TUNED = ["Trainer, tuned", "Trainer, tuned, with our recipe"]
 
 
@@ -31,6 +34,7 @@ class Bench:
     repeats: int
     only: list[str]
     model: Path | None
+    overload_seconds: float
 
     def train(self) -> None:
         for encoder, kind, count, test, extra in [
@@ -76,10 +80,14 @@ class Bench:
             times.append(time.perf_counter() - started)
         print(f"\n`mtlhate --help`: {median(times):.2f} s ({min(times):.2f}-{max(times):.2f})")
 
+    def serve(self) -> None:
+        time_serving(self.model or self._minilm(), self._unseen("tweets", 4096), self.repeats)
+
+    def overload(self) -> None:
+        print_overload(self._tiny()[1], self._posts("mixed")["text"].tolist(), self.overload_seconds)
+
     def commands(self) -> None:
-        encoder = workloads.random_encoder(self.folder / "tiny", workloads.TINY, tokenizer=MINILM)
-        tiny = self._trained("tiny-run", encoder, self._posts("mixed"), 2048)
-        time_commands(Inputs(self.data_dir, self.folder), (MINILM, self._minilm()), (encoder, tiny), self.only)
+        time_commands(Inputs(self.data_dir, self.folder), (MINILM, self._minilm()), self._tiny(), self.only)
 
     def host(self) -> None:
         """Measure what the host must do beside a GPU: for a training step, and for each post that is scored."""
@@ -164,6 +172,11 @@ class Bench:
     def _trained(self, name: str, encoder: str | Path, posts: pd.DataFrame, count: int) -> Path:
         return workloads.briefly_trained(self.folder / name, encoder, posts, count)
 
+    def _tiny(self) -> tuple[Path, Path]:
+        """Return a tiny encoder, and a model that is trained from it."""
+        encoder = workloads.random_encoder(self.folder / "tiny", workloads.TINY, tokenizer=MINILM)
+        return encoder, self._trained("tiny-run", encoder, self._posts("mixed"), 2048)
+
     def _minilm(self) -> Path:
         return self._trained(TITLES[MINILM], MINILM, self._posts("mixed"), 2048)
 
@@ -186,18 +199,19 @@ if __name__ == "__main__":
     parser.add_argument(
         "suites",
         nargs="*",
-        help="train, compiled, score, single, scale, zeroshot, commands (these by default), bulk, solid, host",
+        help=f"{', '.join(USUAL_SUITES)} (these by default), bulk, solid, host, overload",
     )
     parser.add_argument("--data-dir", type=Path, default=default_data_dir())
     parser.add_argument("--folder", type=Path, default=Path("runs/bench"))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", action="append", default=[], help="a command to time in the suite 'commands'")
-    parser.add_argument("--model", type=Path, help="the model to score with in the suite 'host'")
+    parser.add_argument("--model", type=Path, help="the model to score with in the suites 'host' and 'serve'")
+    parser.add_argument("--seconds", type=float, default=600, help="the length of the suite 'overload'")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
-    bench = Bench(options.data_dir, options.folder, options.repeats, options.only, options.model)
+    bench = Bench(options.data_dir, options.folder, options.repeats, options.only, options.model, options.seconds)
     try:
-        for suite in options.suites or ["train", "compiled", "score", "single", "scale", "zeroshot", "commands"]:
+        for suite in options.suites or USUAL_SUITES:
             getattr(bench, suite)()
     except mtlhate.MtlhateError as error:
         sys.exit(f"Error: {error}")

@@ -1,17 +1,46 @@
 """Each command beside its Python call. `given` names the input files, and `out` an empty folder."""
 
+import asyncio
 import contextlib
+import csv
+import os
+import signal
 import sys
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import mtlhate as m
+from experiments.bench.callers import free_port, send_all
 
 
 def load(given: Any) -> Any:
     return m.Detector.load(given.model)
+
+
+def serve(given: Any, out: Path) -> None:
+    with callers(given.posts) as port:
+        m.serve(given.model, port=port)
+
+
+@contextlib.contextmanager
+def callers(posts: str) -> Iterator[int]:
+    """Give a free port. Once this process serves on it, a thread sends it the posts, and then stops it by SIGTERM."""
+    port = free_port()
+    with Path(posts).open(newline="", encoding="utf-8") as file:
+        texts = [row["text"] for row in csv.DictReader(file)]
+    handler = signal.signal(signal.SIGTERM, signal.SIG_IGN)  # in case the server fails to start
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            sent = thread.submit(asyncio.run, send_all(port, texts, callers=4, posts_a_request=100))
+            sent.add_done_callback(lambda _: os.kill(os.getpid(), signal.SIGTERM))
+            yield port
+            sent.result()
+    finally:
+        signal.signal(signal.SIGTERM, handler)
 
 
 CALLS = {
@@ -36,6 +65,7 @@ CALLS = {
         "predict {model} {posts} -o {out}/scored.csv",
         lambda given, out: m.score_file(load(given), given.posts, out / "scored.csv"),
     ),
+    "serve": ("serve {model} --port {port}", serve),
     "evaluate": ("evaluate {model} {posts}", lambda given, out: m.evaluate(load(given), given.posts)),
     "audit": (
         "audit {model} --data-dir {data} -o {out}/audit.html",
@@ -62,13 +92,14 @@ CALLS = {
 def command_line(name: str, given: dict[str, str], folder: str) -> dict[str, Any]:
     from mtlhate.cli.main import main
 
-    sys.argv[1:] = [word.format(out=folder, **given) for word in CALLS[name][0].split()]
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            main()
-    except SystemExit as stop:
-        if stop.code:
-            raise
+    with callers(given["posts"]) if name == "serve" else contextlib.nullcontext() as port:
+        sys.argv[1:] = [word.format(out=folder, port=port, **given) for word in CALLS[name][0].split()]
+        try:
+            with contextlib.redirect_stdout(sys.stderr):
+                main()
+        except SystemExit as stop:
+            if stop.code:
+                raise
     return {}
 
 

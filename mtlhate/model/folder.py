@@ -81,7 +81,7 @@ class Model:
         """Mark the windows that an error of `margin` in the logits could tip over the threshold, or over `others`."""
         low, high = (self.scores(logits, verdict, shift) for shift in (-margin, margin))
         thresholds = np.array([self.verdicts[verdict].threshold, *others])[:, None]
-        return ((low < thresholds) & (high >= thresholds)).any(axis=0)
+        return np.logical_or.reduce((low < thresholds) & (high >= thresholds))
 
     def manifest(self) -> dict[str, Any]:
         """Return what describes the model besides its weights."""

@@ -3,6 +3,7 @@
 import ctypes
 import os
 from functools import cache, partial
+from typing import Any
 
 import torch
 
@@ -18,7 +19,19 @@ def release_threads_at_fork() -> None:
     """
     if not hasattr(os, "register_at_fork"):
         return
-    if pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None):  # torch loads OpenMP for the whole process
-        os.register_at_fork(before=partial(pause, OMP_PAUSE_SOFT))
+    if _openmp_pause():
+        os.register_at_fork(before=release_threads)
     else:
         os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))
+
+
+def release_threads() -> None:
+    """Have OpenMP end the idle threads that worked for this one, if it can."""
+    if pause := _openmp_pause():
+        pause(OMP_PAUSE_SOFT)
+
+
+@cache
+def _openmp_pause() -> Any:
+    """Torch loads OpenMP for the whole process, except on Windows."""
+    return getattr(ctypes.CDLL(None), "omp_pause_resource_all", None) if os.name == "posix" else None

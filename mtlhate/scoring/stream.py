@@ -8,7 +8,6 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from mtlhate.console import log
@@ -78,7 +77,7 @@ class _Stream:
         posts = PartPosts.of(_table(text=cells, **{PROBLEM: [record.pop(PROBLEM, None) for record in records]}), "text")
         columns = self.detector.score(self.detector.prepare(posts.texts), self.heads)
         self.counts["written"] += len(records)
-        self.counts["unreadable"] += np.count_nonzero(columns["unreadable"])
+        self.counts["unreadable"] += int(columns["unreadable"].sum())
         self.counts["empty"] += len([text for text in compress(posts.texts, ~posts.incomplete) if not text.strip()])
         self.counts["marked"] += len(list(filter(None, posts.problems)))
         verdicts = rows_of(mark_unreadable(columns, posts.incomplete))
