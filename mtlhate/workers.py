@@ -1,4 +1,4 @@
-"""Processes that work ahead of a GPU, so that the process which drives it is not held up by Python."""
+"""Processes that work beside this one, so that it is not held up by Python as it drives a GPU or a server."""
 
 import gc
 import multiprocessing
@@ -27,10 +27,11 @@ class Workers:
     Args:
         function: What the workers call. Only its arguments and results are pickled.
         count: The number of processes.
+        set_up: What each calls once, as it starts.
     """
 
-    def __init__(self, function: Callable[..., Any], count: int) -> None:
-        self._pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start, (function,))
+    def __init__(self, function: Callable[..., Any], count: int, set_up: Callable[[], None] = lambda: None) -> None:
+        self._pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start, (function, set_up))
         self._pool.submit(int)  # forks now, and from this thread
 
     def submit(self, *arguments: Any) -> Future[Any]:
@@ -56,7 +57,7 @@ def follow_parent() -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-def _start(function: Callable[..., Any]) -> None:
+def _start(function: Callable[..., Any], set_up: Callable[[], None]) -> None:
     global _function
     _function = function
     gc.freeze()  # collecting the parent's garbage could free a CUDA tensor, which a forked process must not
@@ -64,6 +65,7 @@ def _start(function: Callable[..., Any]) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     threading.Thread(target=_end_when_the_parent_asks, daemon=True).start()
     follow_parent()
+    set_up()
 
 
 def _end_when_the_parent_asks() -> None:

@@ -1,14 +1,12 @@
 """Where the model runs: on a thread beside the event loop, or in several processes that share the cores."""
 
 import asyncio
-import multiprocessing
 import os
-import signal
 import socket
-import threading
+import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,22 +18,20 @@ from mtlhate.scoring.detector import Detector
 from mtlhate.scoring.forking import release_threads
 from mtlhate.scoring.outputs import mark_unreadable, rows_of
 from mtlhate.serving.wire import Json
-
-_inherited: Detector  # in a worker process, its parent's detector
+from mtlhate.workers import Workers
 
 
 @dataclass
 class Worker:
     """Scores one batch at a time, away from the event loop."""
 
-    executor: Executor
-    function: Callable[[list[str]], list[Json]]
+    submit: Callable[[list[str]], Future[list[Json]]]
     has_died: bool = False
 
     async def score(self, texts: list[str]) -> list[Json]:
         """Return the columns of `Detector.predict` for each post. One of which nothing is left is `unreadable` too."""
         try:
-            return await asyncio.wrap_future(self.executor.submit(self.function, texts))
+            return await asyncio.wrap_future(self.submit(texts))
         except BrokenExecutor:
             self.has_died = True
             raise
@@ -45,20 +41,25 @@ class Worker:
 def start_workers(detector: Detector, count: int, listener: socket.socket) -> Iterator[list[Worker]]:
     """Give one thread, or that many processes. Each has scored a post, so that no caller waits for it to warm up."""
     on_cpu = detector.model.encoder.device.type == "cpu"
-    if count > 1 and not (on_cpu and hasattr(os, "fork")):
-        raise ConfigError("--workers needs a CPU and a system that can fork. Start one server for each GPU instead.")
+    if count > 1 and not (on_cpu and sys.platform == "linux"):
+        raise ConfigError("--workers is for CPUs, on Linux. For several GPUs, start a server on each with --device.")
     if on_cpu:
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # its threads would only compete with torch's
     release_threads()  # beside this thread's idle ones, the worker's would sleep after every operator
-    with ExitStack() as executors:
+    score, threads = partial(_results, detector), max(torch.get_num_threads() // count, 1)
+
+    def set_up_process() -> None:
+        listener.close()  # or the port would stay open while the parent drains
+        torch.set_num_threads(threads)
+
+    with ExitStack() as stack:
         if count == 1:
-            workers = [Worker(ThreadPoolExecutor(1), partial(_results, detector))]
+            workers = [Worker(partial(stack.enter_context(ThreadPoolExecutor(1)).submit, score))]
         else:
-            forks, threads = multiprocessing.get_context("fork"), max(torch.get_num_threads() // count, 1)
-            adopt = partial(_adopt, detector, threads, listener)
-            workers = [Worker(ProcessPoolExecutor(1, forks, adopt), _inherited_results) for _ in range(count)]
+            processes = [stack.enter_context(closing(Workers(score, 1, set_up_process))) for _ in range(count)]
+            workers = [Worker(process.submit) for process in processes]
         for worker in workers:
-            executors.enter_context(worker.executor).submit(worker.function, ["Good morning."]).result()
+            worker.submit(["Good morning."]).result()
         yield workers
 
 
@@ -66,25 +67,3 @@ def _results(detector: Detector, texts: list[str]) -> list[Json]:
     prepared = detector.prepare(texts)
     cleaned_away = (prepared.places < 0) & np.array([bool(text.strip()) for text in texts])
     return rows_of(mark_unreadable(detector.score(prepared), cleaned_away))
-
-
-def _inherited_results(texts: list[str]) -> list[Json]:
-    return _results(_inherited, texts)
-
-
-def _adopt(detector: Detector, threads: int, listener: socket.socket) -> None:
-    """Set a worker process up. It works on through a signal while its parent drains, and never outlives it."""
-    global _inherited
-    _inherited = detector
-    listener.close()  # or the port would stay open while the parent drains
-    torch.set_num_threads(threads)
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent
-    parent.join()
-    os._exit(1)
