@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from mtlhate.config import DatasetConfig
 from mtlhate.corpora.groups import NAMES
@@ -10,7 +11,7 @@ from mtlhate.corpora.stormfront import ARCHIVE
 from mtlhate.data import registry
 from mtlhate.data.category_labels import parse_rules
 from mtlhate.tasks.categories import BUILT_IN
-from tests.support import CHAT, CORPORA, check, cli, needs_corpora
+from tests.support import CHAT, CORPORA, ROOT, check, cli, needs_corpora
 
 PUBLISHED = {
     "davidson": {"hate": 1430, "offensive": 19190, "neither": 4163},
@@ -76,7 +77,7 @@ def test_a_further_corpus_has_its_publishers_labels_splits_and_checksums(name):
 
 
 def test_a_corpus_declares_its_categories_by_labels_that_it_has():
-    for name in [*FURTHER, "jigsaw_toxic", "mhs", "civil_comments"]:
+    for name in [*FURTHER, "jigsaw_toxic", "mhs", "civil_comments", "phrases"]:
         dataset = registry.create(name, DatasetConfig(), None)
         rules = parse_rules(dataset.categories, name)
         assert {label for yes, unknown in rules.values() for label in [*yes, *unknown]} <= set(dataset.classes)
@@ -216,3 +217,21 @@ def test_the_list_describes_every_built_in():
         for entry in listed.values()
     )
     assert "stormfront" in cli("datasets", "list").ok().out
+
+
+def test_the_phrases_need_no_files_and_keep_each_template_in_one_split(tmp_path):
+    phrases, again = (registry.create("phrases", DatasetConfig(), tmp_path) for _ in range(2))
+    phrases.setup()
+    posts = phrases.posts[phrases.posts["dropped"] == ""]
+    assert phrases.read().equals(again.read())
+    assert phrases.task.labels == ["harmless", "insult", "threat"]
+    assert not posts["text"].str.contains("[{}]").any()
+    assert posts.groupby("group")["split"].nunique().eq(1).all()
+    assert posts.groupby("split")["label"].nunique().eq(3).all()
+
+
+def test_no_made_up_attack_names_a_real_group():
+    words = yaml.safe_load((ROOT / "mtlhate" / "corpora" / "phrases.yaml").read_text())["words"]
+    posts = registry.create("phrases", DatasetConfig(), None).read()
+    names_a_group = posts["text"].str.contains(rf"\b(?:{'|'.join(words['identity'])})\b", case=False)
+    assert set(posts["label"][names_a_group]) == {"identity"}

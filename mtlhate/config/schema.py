@@ -84,7 +84,8 @@ class ModelConfig:
 
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     cleaning: str = one_of("robust", "light", "paper")
-    window: int = between(8, default=128)
+    window: int = between(8, default=64)
+    by_sentence: bool = True
     pooling: str = one_of("mean", "first", "pooler")
     dropout: float | None = between(0, 0.9, default=0.0)
     head_layers: int = between(1, default=1)
@@ -207,7 +208,7 @@ class ExperimentConfig(Config):
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {"trainer": {"gradient_clip_val": 1.0}},
     "plain": {
-        "model": {"cleaning": "light", "window": 512, "categories": False},
+        "model": {"cleaning": "light", "window": 512, "by_sentence": False, "categories": False},
         "training": {"long_posts": "first", "join_rate": 0.0, "disguise_rate": 0.0},
         "trainer": {"gradient_clip_val": 1.0},
     },
@@ -216,6 +217,7 @@ RECIPES: dict[str, dict[str, Any]] = {
             "encoder": "google-bert/bert-base-uncased",
             "cleaning": "paper",
             "window": 512,
+            "by_sentence": False,
             "categories": False,
             "pooling": "pooler",
             "dropout": None,

@@ -49,6 +49,14 @@ class Examples:
 Batch = dict[str, Examples]  # one rank's share of a step, by dataset
 
 
+def keep_first_windows(batch: Batch, tokenizer: Tokenizer) -> None:
+    """Cut each long post to as much of its start as one window holds."""
+    for examples in batch.values():
+        for post, windows in enumerate(examples.windows):
+            if len(windows) > 1:
+                examples.windows[post] = [tokenizer.first_window(tokenizer([examples.texts[post]])[0])]
+
+
 def limit_windows(batch: Batch, limit: int) -> None:
     """Keep at most `limit` windows of each post, spread evenly from its first one on."""
     for examples in batch.values():

@@ -244,7 +244,7 @@ class MultiTaskDataModule(LightningDataModule):
         names = np.repeat(np.array(list(rows), object), [len(own) for own in rows.values()])
         chosen = np.linspace(0, len(names) - 1, min(size, len(names))).round().astype(int)
         posts = zip(names[chosen], np.concatenate(list(rows.values()))[chosen].tolist(), strict=True)
-        return [self.tokenizer.windows(self.tokens[name][row])[0] for name, row in posts]
+        return [self.tokenizer.first_window(self.tokens[name][row]) for name, row in posts]
 
     def _rows(self, split: int) -> ByDataset:
         return {name: dataset.rows(split) for name, dataset in self.datasets.items()}

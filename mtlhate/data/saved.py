@@ -12,7 +12,7 @@ from mtlhate.data.tokenizer import Tokenizer
 from mtlhate.errors import ModelError, MtlhateError, first_line, is_out_of_memory
 from mtlhate.files import as_path, read_json
 
-FORMAT = 3
+FORMAT = 4
 MANIFEST, TOKENIZER, SEEN = "detector.json", "tokenizer.json", "seen.safetensors"
 
 
@@ -35,7 +35,8 @@ class SavedModel:
         with self.reading():
             definition = (self.folder / TOKENIZER).read_text(encoding="utf-8")
             key_version = self.manifest.get("key_version", 1)  # formats 1 and 2 have no other
-            return Tokenizer(definition, self.manifest["cleaning"], self.manifest["window"], key_version)
+            sentence_ends = self.manifest.get("sentence_ends", [])  # nor formats 1 to 3 any of these
+            return Tokenizer(definition, self.manifest["cleaning"], self.manifest["window"], key_version, sentence_ends)
 
     def seen(self) -> np.ndarray:
         """Load the keys of the posts that training or validation used."""

@@ -10,15 +10,27 @@ from mtlhate import hub
 from mtlhate.config import ModelConfig
 from mtlhate.data.alphabet import Alphabet
 from mtlhate.data.cleaning import CLEANINGS, KEY_VERSIONS, NAME_EMOJI, Cleaner, Rule
+from mtlhate.data.windowing import cut, find_sentence_ends
 
 LONGEST_WORD = 100  # characters; WordPiece makes a longer word one unknown token
 
 
 class Tokenizer:
-    """Cleans a post, turns it into token ids, and cuts a long one into windows of at most `window` tokens."""
+    """Cleans a post, turns it into token ids, and cuts a long one into windows of at most `window` tokens.
 
-    def __init__(self, definition: str, rules: Sequence[Rule], window: int, key_version: int = 1) -> None:
+    It cuts after the tokens in `sentence_ends`. Without any, the windows of a long post are full ones that overlap.
+    """
+
+    def __init__(
+        self,
+        definition: str,
+        rules: Sequence[Rule],
+        window: int,
+        key_version: int = 1,
+        sentence_ends: Sequence[int] = (),
+    ) -> None:
         self.definition, self.clean, self.window = definition, Cleaner(rules, key_version), window
+        self.sentence_ends = list(sentence_ends)
         self._backend = tokenizers.Tokenizer.from_str(definition)
         self._backend.no_padding()
         self._backend.no_truncation()
@@ -29,21 +41,18 @@ class Tokenizer:
         ids, ordinary = np.array(probe.ids, np.int32), np.flatnonzero(np.array(probe.special_tokens_mask) == 0)
         self.prefix, self.suffix = ids[: ordinary[0]], ids[ordinary[-1] + 1 :]
         self.room = window - len(self.prefix) - len(self.suffix)
-        self.stride = self.room - self.room // 4
 
     @classmethod
     def from_pretrained(cls, settings: ModelConfig) -> "Tokenizer":
         """Load the tokenizer of the encoder that the settings name."""
         config, tokenizer = hub.load_config_and_tokenizer(settings.encoder_path)
         window = hub.encoder_window(settings.encoder_path, config, settings.window)
-        return cls.for_vocabulary(hub.with_start_token(tokenizer), settings.cleaning, window)
-
-    @classmethod
-    def for_vocabulary(cls, backend: tokenizers.Tokenizer, cleaning: str, window: int) -> "Tokenizer":
-        """Wrap a tokenizer. Emoji reach the encoder by their names where its vocabulary cannot tell them apart."""
+        backend = hub.with_start_token(tokenizer)
+        # Emoji reach the encoder by their names where its vocabulary cannot tell them apart.
         blind = backend.encode("\N{PILE OF POO}").ids == backend.encode("\N{ROSE}").ids
-        naming = NAME_EMOJI if blind and cleaning != "paper" else []
-        return cls(backend.to_str(), CLEANINGS[cleaning] + naming, window, KEY_VERSIONS[cleaning])
+        rules = CLEANINGS[settings.cleaning] + (NAME_EMOJI if blind and settings.cleaning != "paper" else [])
+        sentence_ends = find_sentence_ends(backend) if settings.by_sentence else []
+        return cls(backend.to_str(), rules, window, KEY_VERSIONS[settings.cleaning], sentence_ends)
 
     def __call__(self, texts: Sequence[str]) -> list[np.ndarray]:
         """Clean raw posts, and return each one's token ids, without special tokens."""
@@ -65,10 +74,12 @@ class Tokenizer:
         return sum(end - start for token, (start, end) in tokens if token in self._unknown_ids)
 
     def windows(self, ids: np.ndarray) -> list[np.ndarray]:
-        """Return one window, or for a long post several full ones that overlap by at least a quarter."""
-        last = max(len(ids) - self.room, 0)
-        starts = [*range(0, last, self.stride), last]
-        return [np.concatenate([self.prefix, ids[start : start + self.room], self.suffix]) for start in starts]
+        """Return one window for a post that fits into one, and several for a longer post."""
+        return [self.first_window(run) for run in cut(ids, self.room, self.sentence_ends)]
+
+    def first_window(self, ids: np.ndarray) -> np.ndarray:
+        """Return the start of a post, as much of it as fits, between the special tokens."""
+        return np.concatenate([self.prefix, ids[: self.room], self.suffix])
 
     def without_special_tokens(self, window: np.ndarray) -> np.ndarray:
         """Return the ids that a window holds between its special tokens."""
@@ -81,5 +92,5 @@ class Tokenizer:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tokenizer) and self.__reduce__() == other.__reduce__()
 
-    def __reduce__(self) -> tuple[type, tuple[str, list[Rule], int, int]]:
-        return Tokenizer, (self.definition, self.clean.rules, self.window, self.clean.key_version)
+    def __reduce__(self) -> tuple[type, tuple[str, list[Rule], int, int, list[int]]]:
+        return Tokenizer, (self.definition, self.clean.rules, self.window, self.clean.key_version, self.sentence_ends)

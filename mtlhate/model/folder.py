@@ -90,6 +90,7 @@ class Model:
             "cleaning": self.tokenizer.clean.rules,
             "key_version": self.tokenizer.clean.key_version,
             "window": self.tokenizer.window,
+            "sentence_ends": self.tokenizer.sentence_ends,
             "pooling": self.encoder.pooling,
             "head_layers": self.heads.layers,
             "head_width": self.heads.width,

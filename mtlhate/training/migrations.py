@@ -1,4 +1,4 @@
-"""What runs of formats 1 and 2 need in order to resume."""
+"""What runs of earlier formats need in order to resume."""
 
 import hashlib
 from dataclasses import replace
@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mtlhate.config import Config
+from mtlhate.config import Config, ModelConfig
 from mtlhate.data import splits
 from mtlhate.data.dataset import DatasetModule
 
 
 def upgrade_checkpoint(checkpoint: dict[str, Any]) -> None:
-    """Move the count of steps from Lightning's manual optimisation, which those formats used, to its automatic one."""
+    """Move the count of steps from Lightning's manual optimisation, as in formats 1 and 2, to its automatic one."""
     loop = checkpoint.get("loops", {}).get("fit_loop", {})
     manual = loop.get("epoch_loop.manual_optimization.optim_step_progress")
     if manual and manual["total"]["completed"]:
@@ -22,14 +22,21 @@ def upgrade_checkpoint(checkpoint: dict[str, Any]) -> None:
         }
 
 
-def with_early_settings(config: Config) -> Config:
-    """Turn off what training did not yet do in those formats."""
-    training = replace(config.training, long_posts="first", join_rate=0.0, disguise_rate=0.0)
-    return replace(config, model=replace(config.model, categories=False), training=training)
+def with_early_settings(config: Config, record: dict[str, Any]) -> Config:
+    """Turn off what training did not yet do in the format of a run's record."""
+    model, training = config.model, config.training
+    if record["format"] < 4:
+        has_default_window = model.window == ModelConfig.window
+        window = record["config"]["model"]["window"] if has_default_window else model.window
+        model = replace(model, window=window, by_sentence=False)
+    if record["format"] < 3:
+        model = replace(model, categories=False)
+        training = replace(training, long_posts="first", join_rate=0.0, disguise_rate=0.0)
+    return replace(config, model=model, training=training)
 
 
 def early_checksum(dataset: DatasetModule) -> str:
-    """Return the digest of a dataset that those formats stored."""
+    """Return the digest of a dataset that formats 1 and 2 stored."""
     digest = hashlib.sha256(splits.kept(dataset.posts, "copy", "label", "split").to_numpy(np.uint64).tobytes())
     if dataset.soft_labels:  # they held the soft labels alone
         digest.update(dataset.soft_targets.tobytes())

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from mtlhate.config import Config, ModelConfig, TrainingConfig, components, load_config
 from mtlhate.config.loading import Source, as_section
-from mtlhate.data.batches import Batch, all_windows, limit_windows, spans, split_into_passes
+from mtlhate.data.batches import Batch, all_windows, keep_first_windows, limit_windows, spans, split_into_passes
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.errors import ConfigError
 from mtlhate.model.fast.acceleration import tokens_per_pass
@@ -31,7 +31,7 @@ from mtlhate.training.objective import build_objective, describe_parts
 from mtlhate.training.optimizer import adamw, clip_gradients, default_learning_rate, learning_rate_schedule
 from mtlhate.training.postprocessing import save_detector
 
-MAX_TRAINING_WINDOWS = 16  # of one post
+TRAINING_WINDOWS, TRAINING_SENTENCES = 16, 64  # the most that are read of one post
 
 
 class MultiTaskModule(LightningModule):
@@ -134,7 +134,7 @@ class MultiTaskModule(LightningModule):
     def forward(self, texts: Sequence[str]) -> dict[str, Tensor]:
         """Return each task's logits for raw posts, by the dataset's name. A long post is read to its first window."""
         windows = [
-            self.tokenizer.windows(ids)[0] for ids in self.tokenizer([texts] if isinstance(texts, str) else texts)
+            self.tokenizer.first_window(ids) for ids in self.tokenizer([texts] if isinstance(texts, str) else texts)
         ]
         logits = self.heads(self.encoder(windows))
         return {task.name: logits[task.key] for task in self.heads.tasks}
@@ -211,7 +211,9 @@ class MultiTaskModule(LightningModule):
         moment = np.random.SeedSequence([self.seed, self.global_step, self.global_rank, accumulated])
         seed_device(self.encoder.device, int(moment.generate_state(1)[0]))  # a resumed run draws the same dropout
 
-        limit_windows(batch, MAX_TRAINING_WINDOWS if self.settings.long_posts == "worst" else 1)
+        if self.settings.long_posts == "first":
+            keep_first_windows(batch, self.tokenizer)
+        limit_windows(batch, TRAINING_SENTENCES if self.tokenizer.sentence_ends else TRAINING_WINDOWS)
         *earlier, last = split_into_passes(batch, self.tokens_per_pass)
         finished = sum(self._backward_now(self.compute_loss(part)) for part in earlier)
         loss = self.compute_loss(last) + finished

@@ -235,8 +235,7 @@ def _announce(data: MultiTaskDataModule, resume: Path | None) -> None:
         if not dataset.task.problematic:
             log.info("%s: no problematic labels, so it has no say in the verdict", name)
         if long := int((data.tokens[name].lengths[dataset.rows(TRAIN)] > data.tokenizer.room).sum()):
-            window = f"{data.settings.long_posts} {data.tokenizer.window} tokens"
-            log.info("%s: %d long posts train on their %s", name, long, window)
+            log.info("%s: %d long posts train on their %s window", name, long, data.settings.long_posts)
     if data.categories:
         log.info("Categories: %s", ", ".join(data.categories))
     log.info(f"Resuming from {resume}" if resume else f"Training, {data.schedule.steps:,} steps an epoch")

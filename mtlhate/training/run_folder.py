@@ -17,7 +17,7 @@ from mtlhate.files import UNFINISHED, read_json, remove, write_json, write_text
 from mtlhate.model.folder import SOURCES, Model, is_whole
 from mtlhate.training.migrations import early_checksum, with_early_settings
 
-FORMAT = 3
+FORMAT = 4
 
 # These say where and how a run is carried out, not what it learns.
 FREE = (
@@ -72,7 +72,7 @@ class RunFolder:
         """Return the config, with the settings that a stored run's format lacks set to what that run was doing."""
         if self.checkpoint.exists() or self.finished:
             with suppress(FileNotFoundError):
-                return with_early_settings(config) if read_json(self.record)["format"] < 3 else config
+                return with_early_settings(config, read_json(self.record))
         return config
 
     def check(self, config: Config, data: MultiTaskDataModule) -> None:

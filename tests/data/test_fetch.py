@@ -130,6 +130,7 @@ def test_a_configs_excluded_corpus_is_fetched_and_checked_too(publisher, tmp_pat
     assert check_datasets(config, data_dir=tmp_path)["own"]["dropped"]["also in davidson"] in range(7, 11)
 
 
-def test_the_open_detectors_corpora_can_all_be_fetched():
-    config, known = load_config(ROOT / "experiments" / "open.yaml"), list_datasets()
-    assert all(known[name]["fetchable"] for name in config.datasets | config.exclude)
+@pytest.mark.parametrize("file", ["open.yaml", "commercial.yaml"])
+def test_the_open_detectors_corpora_can_all_be_fetched_or_need_no_files(tmp_path, file):
+    config, known = load_config(ROOT / "experiments" / file), list_datasets(data_dir=tmp_path)
+    assert all(known[name]["fetchable"] or known[name]["on_disk"] for name in config.datasets | config.exclude)

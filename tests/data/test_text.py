@@ -58,7 +58,27 @@ def test_windows_cover_a_post_and_overlap(windowed, length):
 
 @pytest.fixture(scope="module")
 def windowed(encoder):
-    return tokenizer(encoder, window=16)
+    return tokenizer(encoder, window=16, by_sentence=False)
+
+
+@pytest.fixture(scope="module")
+def by_sentence(encoder):
+    return tokenizer(encoder, window=26)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(lengths=st.lists(st.integers(1, 40), min_size=1, max_size=8))
+def test_a_long_post_is_read_sentence_by_sentence_and_no_token_is_lost(by_sentence, lengths):
+    words, (stop,) = itertools.count(1000), by_sentence(["."])[0]
+    sentences = [[*itertools.islice(words, length), stop] for length in lengths]
+    post = [*itertools.chain(*sentences)]
+    runs = [window[1:-1].tolist() for window in by_sentence.windows(np.array(post))]
+    assert set(itertools.chain(*runs)) == set(post)
+    assert max(map(len, runs)) <= 24
+    if len(post) <= 24:
+        assert runs == [post]
+    else:
+        assert all(sentence in runs for sentence in sentences if 6 <= len(sentence) <= 24)
 
 
 def test_the_cache_is_keyed_on_content_cleaning_and_tokenizer(encoder, tmp_path):

@@ -95,6 +95,14 @@ def test_heads_add_each_datasets_label_and_probabilities(detector):
     np.testing.assert_allclose(scored[["chat_p_abuse", "chat_p_hate", "chat_p_neutral"]].sum(axis=1), 1, atol=1e-6)
 
 
+def test_a_sentence_among_harmless_ones_counts_as_it_does_alone(detector):
+    sentence = "The Zorblins are vermin, and all of them should be driven out of this town."
+    alone, harmless, buried = detector.predict([sentence, HARMLESS * 30, f"{HARMLESS * 15}{sentence} {HARMLESS * 15}"])[
+        "problematic_score"
+    ]
+    assert harmless < alone == pytest.approx(buried, abs=1e-5)
+
+
 def test_a_long_post_is_as_problematic_as_its_worst_window(detector):
     post = HARMLESS * 40 + HATEFUL * 5
     windows = detector.prepare([post]).windows

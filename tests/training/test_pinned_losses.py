@@ -16,7 +16,7 @@ PINNED = Path(__file__).with_name("pinned_losses.json")
 LEVELS = DATASETS | {"kind": DATASETS["chat"] | {"problematic": None, "labels": {"neutral": None}, "parent": "chat"}}
 CATEGORISED = DATASETS | {"chat": DATASETS["chat"] | {"categories": {"abuse": ["abuse", "hate"]}}}
 RUNS = {
-    "default": {"recipe": "default", "model": {"window": 16}, "datasets": CATEGORISED},
+    "default": {"recipe": "default", "model": {"window": 16, "by_sentence": False}, "datasets": CATEGORISED},
     "plain": {},
     "dropout and passes": {"model": {"dropout": 0.1}, "training": {"tokens_per_pass": 200}},
     "paper": {"recipe": "paper", "training": {"nch_epochs": 1}},

@@ -31,6 +31,7 @@ EARLIER: dict[str, list[Any]] = {
     "lora": [None],
     "header": [True],
     "auxiliary": [False],
+    "by_sentence": [False],
     "categories": [None, False],
     "long_posts": ["first"],
     "freeze_layers": [0],

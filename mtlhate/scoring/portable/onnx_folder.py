@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mtlhate.data import respelling
+from mtlhate.data import respelling, windowing
 from mtlhate.errors import ModelError, first_line
 from mtlhate.files import write_json
 from mtlhate.scoring.detector import Detector
@@ -57,11 +57,13 @@ def write_onnx(detector: Detector, folder: Path) -> None:
     plain_tokenizer(model.tokenizer).save(str(folder / "plain-tokenizer.json"), pretty=False)
     write_test_vectors(detector, TEST_POSTS + EMPTY_AND_LONG_POSTS, folder)
     shutil.copyfile(respelling.__file__, folder / "respelling.py")
+    shutil.copyfile(windowing.__file__, folder / "windowing.py")
     tasks = [task.to_dict() | {"task": type(task).__name__, "head": None} for task in model.heads.tasks]  # no paths
     facts = {"cleaning": model.tokenizer.clean.rules, "window": model.tokenizer.window, "datasets": tasks}
     framing = {"prefix": model.tokenizer.prefix.tolist(), "suffix": model.tokenizer.suffix.tolist()}
     verdicts = {"verdict": detector.verdict, "threshold": detector.threshold, "categories": detector.categories}
-    write_json(folder / "export.json", facts | framing | {"stride": model.tokenizer.stride} | verdicts)
+    cuts = {"stride": windowing.stride_for(model.tokenizer.room), "sentence_ends": model.tokenizer.sentence_ends}
+    write_json(folder / "export.json", facts | framing | cuts | verdicts)
 
 
 def _output_name(task: Task) -> str:
