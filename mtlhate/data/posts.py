@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from more_itertools import peekable, take
 
 from mtlhate.config import DatasetConfig
 from mtlhate.console import log
@@ -13,7 +14,7 @@ from mtlhate.errors import DataError
 from mtlhate.tables import Table, TableOptions
 from mtlhate.tables.cells import as_text, values_at
 from mtlhate.tables.header import listed, matches
-from mtlhate.tables.reading import CHUNK_ROWS, Given
+from mtlhate.tables.reading import Given
 
 TEXT_COLUMNS = ("text", "tweet", "post", "comment", "comment_text", "body", "content", "message", "sentence")
 AUTHOR_COLUMNS = ("author", "user", "username", "screen_name", "account")
@@ -52,48 +53,38 @@ def open_posts(
 def _require_text(table: Table, name: str) -> None:
     """Refuse a column of posts that has rows but no text, and warn of one that begins like a column of ids."""
     remedy = f"Name the posts' column with --text-column. The columns are: {listed(table.columns)}."
-    rows = 0
-    for chunk in table.chunks([name], SAMPLE_ROWS):
-        cells = [as_text(cell).strip() for cell in values_at(chunk, name) if not isinstance(cell, list | dict)]
-        if posts := list(filter(None, cells)):
-            if not any(character.isalpha() for post in posts for character in post):
-                log.warning("The first posts in the column %r of %s have no letters. %s", name, table.path, remedy)
-            return
-        rows += len(chunk)
-    if rows:
+    cells = peekable(cell for piece in table.pieces([name]) for cell in values_at(piece, name))
+    has_rows, plain = bool(cells), (as_text(cell).strip() for cell in cells if not isinstance(cell, list | dict))
+    first_posts = "".join(take(SAMPLE_ROWS, filter(None, plain)))
+    if has_rows and not first_posts:
         raise DataError(f"The column {name!r} of {table.path} has no text in any row. {remedy}")
+    if has_rows and not any(character.isalpha() for character in first_posts):
+        log.warning("The first posts in the column %r of %s have no letters. %s", name, table.path, remedy)
 
 
 def cut_to_the_limit(posts: pd.Series) -> pd.Series:
     """Shorten the posts that are too long to score, and say how many, so that one of them does not stop a job."""
-    overlong = int((posts.str.len() > MAX_POST_CHARS).sum())
-    if not overlong:
-        return posts
-    log.warning("Posts of which only the first %s characters are scored: %s.", f"{MAX_POST_CHARS:,}", f"{overlong:,}")
-    return posts.str.slice(stop=MAX_POST_CHARS)
+    if overlong := int((posts.str.len() > MAX_POST_CHARS).sum()):
+        log.warning(f"Posts of which only the first {MAX_POST_CHARS:,} characters are scored: {overlong:,}.")
+    return posts.str.slice(stop=MAX_POST_CHARS) if overlong else posts
 
 
-def with_columns(chunk: pa.Table, columns: Mapping[str, np.ndarray], announce: bool) -> pa.Table:
+def with_columns(chunk: pa.Table, columns: Mapping[str, np.ndarray | pd.Series], announce: bool) -> pa.Table:
     """Add our columns to a chunk. An input column with the name of one of ours is kept under another name."""
     names = chunk.column_names
-    for place, name in enumerate(names):
-        if name in columns:
-            while names[place] in columns or names.count(names[place]) > 1:
-                names[place] += "_input"
-            chunk = chunk.set_column(place, chunk.field(place).with_name(names[place]), chunk.column(place))
-            if announce:
-                log.warning("The input's column '%s' is kept as '%s'.", name, names[place])
-    for name, values in columns.items():
-        kind = pa.string() if values.dtype == object else None
-        chunk = chunk.append_column(name, pa.array(values, kind, from_pandas=True))
-    return chunk
+    for place, name in enumerate(chunk.column_names):
+        while names[place] in columns or (name in columns and names.count(names[place]) > 1):
+            names[place] += "_input"
+        if announce and name in columns:
+            log.warning("The input's column '%s' is kept as '%s'.", name, names[place])
+    added = [pa.array(new, "string" if new.dtype == object else None, from_pandas=True) for new in columns.values()]
+    return pa.table([*chunk.columns, *added], names=[*names, *columns])
 
 
 def extended(table: Table, added: pd.DataFrame, keep: np.ndarray | None = None) -> Iterator[pa.Table]:
     """Yield the table's rows with these columns added, and only those that `keep` marks."""
-    columns = {str(name): values.to_numpy() for name, values in added.items()}
     rows = slice(0, 0)
-    for chunk in table.batches(CHUNK_ROWS):
+    for chunk in table.batches():
         rows = slice(rows.stop, rows.stop + len(chunk))
-        chunk = with_columns(chunk, {name: values[rows] for name, values in columns.items()}, announce=rows.start == 0)
+        chunk = with_columns(chunk, dict(added.iloc[rows].items()), announce=rows.start == 0)
         yield chunk if keep is None else chunk.filter(pa.array(keep[rows]))

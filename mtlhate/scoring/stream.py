@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from more_itertools import chunked
 
 from mtlhate.console import log
 from mtlhate.data.posts import TEXT_COLUMNS
@@ -16,7 +17,7 @@ from mtlhate.errors import DataError
 from mtlhate.scoring.bulk import PartPosts
 from mtlhate.scoring.detector import CHUNK, Detector, warn_of_unreadable
 from mtlhate.scoring.outputs import mark_unreadable, rows_of
-from mtlhate.tables.cells import ABSENT, as_json, batched, field_for, to_array
+from mtlhate.tables.cells import ABSENT, as_json, to_array
 from mtlhate.tables.header import listed, matches
 from mtlhate.tables.records import PROBLEM, SURROGATE_ESCAPE, Record, repaired
 
@@ -50,7 +51,7 @@ def score_stream(
     """
     stream = _Stream(Detector.of(detector), text_column, heads)
     for lines in _waiting_lines(source):
-        for part in batched(lines, CHUNK):
+        for part in chunked(lines, CHUNK):
             output.write("".join(f"{as_json(record)}\n" for record in stream.score(part)).encode())
             output.flush()
     stream.report()
@@ -169,8 +170,7 @@ def _value_at(record: Record, path: str) -> Any:
 
 
 def _table(**columns: Any) -> pa.Table:
-    schema = pa.schema(field_for(name, cells) for name, cells in columns.items())
-    return pa.table([to_array(columns[field.name], field) for field in schema], schema=schema)
+    return pa.table({name: to_array(cells) for name, cells in columns.items()})
 
 
 def _joined(record: Record, verdict: Record, problem: str | None) -> Record:

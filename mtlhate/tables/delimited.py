@@ -4,19 +4,19 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import smart_open
+from more_itertools import chunked, iter_suppress, peekable
 
 from mtlhate.errors import DataError
-from mtlhate.tables.cells import as_text, batched, rows_of
+from mtlhate.tables.cells import as_text, rows_of
 from mtlhate.tables.header import BLANK_ROWS, HEAD_ROWS, TITLE_ROWS, Column, find_header, holds, numbered
-from mtlhate.tables.source import Source, TableOptions
-from mtlhate.tables.storage import MAX_CHARS, format_of, open_text, read_lines
+from mtlhate.tables.storage import MAX_CHARS, TableOptions, format_of, read_lines
 
 Head = list[tuple[int, list[str]]]  # the first rows that are not blank, each with the line that it ends on
 
@@ -30,7 +30,7 @@ UNQUOTED_HINT = "If quotes are ordinary characters here, set `quoted: false` in 
 QUOTE_FAULTS = {"field limit": f"is not closed after {MAX_CHARS:,} characters", "end of data": "is never closed"}
 
 
-class DelimitedSource(Source):
+class DelimitedSource:
     """A CSV or TSV file, whose separator is the one that gives the header."""
 
     def __init__(self, path: Path, columns: Sequence[Column], options: TableOptions) -> None:
@@ -53,19 +53,17 @@ class DelimitedSource(Source):
         self.header = [re.sub(GUARDED, r"\1", name) for name in self.header] if self.is_guarded else self.header
         self.is_strict_csv = format_of(path) == "csv" and all(len(row) == 1 for _, row in heads.get(",", []))
 
-    def chunks(self, rows: int, only: Sequence[str] | None) -> Iterator[pa.Table]:
+    def pieces(self, rows: int, only: Sequence[str] | None) -> Iterator[pa.Table]:
         positions = range(len(self.header)) if only is None else [self.header.index(name) for name in only]
-        for batch in batched(self._rows(), rows):
+        for batch in peekable(chunked(self._rows(), rows)) or [[]]:
             arrays = [pa.array([row[position] for row in batch], pa.string()) for position in positions]
             if self.is_guarded:
                 arrays = [pc.replace_substring_regex(array, GUARDED, r"\1") for array in arrays]
-            yield pa.table(arrays, names=[self.header[position] for position in positions])
+            yield pa.table(arrays, names=only or self.header)
 
     def _head(self, lines: list[str], delimiter: str) -> Head:
-        reader, head = csv.reader(lines, delimiter=delimiter, quoting=self.quoting), Head()
-        with suppress(csv.Error):  # reading the rows reports it
-            head.extend((reader.line_num, row) for row in reader if "".join(row).strip())
-        return head
+        reader = csv.reader(lines, delimiter=delimiter, quoting=self.quoting)  # reading the rows reports its errors
+        return [(reader.line_num, row) for row in iter_suppress(reader, csv.Error) if "".join(row).strip()]
 
     def _find_header(self, heads: dict[str, Head], columns: Sequence[Column]) -> str:
         """Prefer a header with the wanted columns, else one with several; then the earliest; then the widest."""
@@ -135,7 +133,7 @@ class DelimitedSource(Source):
 
 def write_delimited(path: Path, chunks: Iterable[pa.Table]) -> None:
     """Write CSV or TSV in which a spreadsheet runs no cell as a formula."""
-    with open_text(path, "w") as file:
+    with smart_open.open(path, "w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="," if format_of(path) == "csv" else "\t")
         writer.writerows(map(_guard, map(as_text, row)) for row in rows_of(chunks))
 

@@ -1,5 +1,6 @@
 """Finding the wanted columns: which sheet holds them, which row is the header, and which of its names are meant."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence, Sized
 from itertools import count
@@ -36,8 +37,8 @@ def resolve(path: Path, header: Row, column: Column, remedy: str = "") -> str:
 def matches(row: Row, column: Column) -> list[str]:
     """Find the first name, else the others, else any of them however its words are joined, as in "Comment Text"."""
     names = (column,) if isinstance(column, str) else column
-    for wanted, form in ((names[:1], _plain), (names, _plain), (names, _joined)):
-        if found := [name for name in row if form(name) in map(form, wanted)]:
+    for wanted, is_joined in ((names[:1], False), (names, False), (names, True)):
+        if found := [name for name in row if _plain(name, is_joined) in [_plain(one, is_joined) for one in wanted]]:
             return found
     return []
 
@@ -94,9 +95,5 @@ def _fills(row: Row, width: int) -> bool:
     return len(row) == width and len([cell for cell in row if cell.strip()]) > width / 2
 
 
-def _plain(name: str) -> str:
-    return " ".join(name.split()).casefold()
-
-
-def _joined(name: str) -> str:
-    return _plain(name).replace(" ", "").replace("_", "")
+def _plain(name: str, is_joined: bool = False) -> str:
+    return (re.sub(r"[\s_]", "", name) if is_joined else " ".join(name.split())).casefold()

@@ -11,23 +11,26 @@ from typing import Any, TypeAlias
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from more_itertools import constrained_batches, first
 
 from mtlhate.console import log
 from mtlhate.errors import DataError, OutputError
 from mtlhate.files import as_path
-from mtlhate.tables.cells import MIXED, has, texts, values_at
+from mtlhate.tables.cells import texts, values_at
 from mtlhate.tables.delimited import DelimitedSource
 from mtlhate.tables.header import MAX_COLUMNS, SHOWN_NAMES, Column, distinct, matches, resolve
 from mtlhate.tables.parquet import ParquetSource
 from mtlhate.tables.records import Record, RecordSource, open_json, records_of
-from mtlhate.tables.source import Source, TableOptions
-from mtlhate.tables.storage import KNOWN_SUFFIXES, Paths, files_of, format_of
+from mtlhate.tables.storage import KNOWN_SUFFIXES, Paths, TableOptions, files_of, format_of
 from mtlhate.tables.workbook import WorkbookSource
 
 Given: TypeAlias = Paths | pd.DataFrame
+# Each has a `header`, yields one or more `pieces`, and counts in `notes` what its latest pass skipped or repaired.
+# Asked for `only` some columns, it may leave out the others, and their types may then differ from piece to piece.
+Source = DelimitedSource | WorkbookSource | RecordSource | ParquetSource
 
-CHUNK_ROWS = 10_000
-PIECE_ROWS = 128
+READERS: dict[str | None, Any] = {"json": open_json, "jsonl": open_json, "xlsx": WorkbookSource}
+PIECE_ROWS = 256
 BATCH_BYTES = 8 << 20
 SPOOL_BYTES = 32 << 20
 NO_HEADER_HINT = " If its first row is not a header, pass `--no-header`, or set `header: false` in the YAML."
@@ -48,36 +51,35 @@ class Table:
             self.files = files_of(given)
             self._source = _open(self.path, self.files, columns, self.options)
         self.header = self._source.header
-        self.columns = [*self.header, *self._source.nested]
         if len(self.header) > MAX_COLUMNS:
             raise DataError(f"{self.path} has over {MAX_COLUMNS:,} columns, the limit for a table.")
+        nested = self._source.nested if isinstance(self._source, RecordSource | ParquetSource) else None
+        self.columns = [*self.header, *(nested or ())]
+        remedy = NO_HEADER_HINT if self.options.header and nested is None else ""
+        self._resolve = partial(resolve, self.path, self.columns, remedy=remedy)
         self.names = list(map(self._resolve, columns))
 
     def present(self, columns: Mapping[str, Column]) -> dict[str, Column]:
         """Keep those of these columns that the table has, unless they begin with lists or objects."""
         return {key: column for key, column in columns.items() if any(map(self._is_flat, matches(self.header, column)))}
 
-    def chunks(self, names: Sequence[str], rows: int = CHUNK_ROWS) -> Iterator[pa.Table]:
-        """Yield chunks in which `texts` and `values_at` can read these columns. This is faster than `batches`."""
+    def pieces(self, names: Sequence[str]) -> Iterator[pa.Table]:
+        """Yield pieces in which `texts` and `values_at` can read these columns. This is faster than `batches`."""
         outermost = [name if name in self.header else name.partition(".")[0] for name in names]
-        return self._source.chunks(rows, list(dict.fromkeys(outermost)))
+        return self._source.pieces(PIECE_ROWS, list(dict.fromkeys(outermost)))
 
-    def batches(self, rows: int) -> Iterator[pa.Table]:
-        """Yield every column, `rows` rows at a time or fewer where they are long; one empty batch if there are none."""
-        pieces = self._source.chunks(min(rows, PIECE_ROWS), None)
-        pending = next(pieces)
-        for piece in filter(len, pieces):
-            if len(pending) >= rows or pending.nbytes >= BATCH_BYTES:
-                yield pending.slice(0, rows).combine_chunks()
-                pending = pending.slice(rows)
-            pending = pa.concat_tables([pending, piece])
-        yield from (pending.slice(start, rows).combine_chunks() for start in range(0, len(pending) or 1, rows))
+    def batches(self, rows: int = 8192) -> Iterator[pa.Table]:
+        """Yield every column, up to `rows` rows at a time and fewer if they are long. There is always one batch."""
+        pieces = self._source.pieces(PIECE_ROWS, None)
+        for group in constrained_batches(pieces, BATCH_BYTES, get_len=lambda piece: piece.nbytes, strict=False):
+            table = pa.concat_tables(group).combine_chunks()
+            yield from (table.slice(start, rows) for start in range(0, len(table) or 1, rows))
 
     def read(self, columns: Mapping[str, Column]) -> pd.DataFrame:
         """Read any of the columns as strings, named by the mapping's keys. Those of a large file stay on disk."""
         names = dict(zip(columns, map(self._resolve, columns.values()), strict=True))
         schema = pa.schema((key, pa.large_string()) for key in names)
-        pieces = self.chunks(list(names.values()))
+        pieces = self.pieces(list(names.values()))
         chunks = (pa.table([self._strings(piece, name) for name in names.values()], schema=schema) for piece in pieces)
         is_large = sum(file.stat().st_size for file in self.files) > SPOOL_BYTES
         whole = _spooled(chunks, schema) if is_large else pa.concat_tables(chunks)
@@ -92,22 +94,12 @@ class Table:
         say = log.warning if remarks else log.info
         say("Read %s rows of %s, using %s%s.", f"{rows:,}", self.path, ", ".join(roles[:SHOWN_NAMES]), "".join(remarks))
 
-    def _resolve(self, column: Column) -> str:
-        has_header_row = self.options.header and isinstance(self._source, DelimitedSource | WorkbookSource)
-        return resolve(self.path, self.columns, column, NO_HEADER_HINT if has_header_row else "")
-
     def _is_flat(self, name: str) -> bool:
-        cells = (cell for chunk in self.chunks([name], 1) for cell in values_at(chunk, name))
-        return self.header.count(name) > 1 or not isinstance(next(cells, None), list | dict)
+        return not isinstance(first(values_at(next(self.pieces([name])), name), None), list | dict)
 
-    def _strings(self, chunk: pa.Table, name: str) -> Any:
-        field = chunk.field(name) if name in self.header else None
-        if field and field.type in (pa.string(), pa.large_string()) and not has(field, MIXED):
-            return chunk[name].fill_null("").cast(pa.large_string())
-        try:
-            return texts(chunk, name)
-        except DataError as error:
-            raise DataError(f"{self.path}: {error}") from None
+    def _strings(self, piece: pa.Table, name: str) -> Any:
+        is_text = name in self.header and piece[name].type in (pa.string(), pa.large_string())
+        return piece[name].fill_null("") if is_text else texts(piece, name, self.path)
 
 
 def read_columns(path: Given, columns: Mapping[str, Column] | Sequence[str], **options: Any) -> pd.DataFrame:
@@ -132,15 +124,11 @@ def _open(path: Path, files: list[Path], columns: Sequence[Column], options: Tab
         if file.stat().st_size and not format_of(file):
             raise DataError(f"Cannot tell the format of {file}. Its name must end in {KNOWN_SUFFIXES}.")
     files = [file for file in files if file.stat().st_size]
-    match list(map(format_of, files)):
-        case formats if set(formats) == {"parquet"}:
-            return ParquetSource(path, files)
-        case ["csv" | "tsv" | "txt"]:
-            return DelimitedSource(files[0], columns, options)
-        case ["json" | "jsonl"]:
-            return open_json(files[0], columns, options)
-        case ["xlsx"]:
-            return WorkbookSource(files[0], columns, options)
+    formats = set(map(format_of, files))
+    if formats == {"parquet"}:
+        return ParquetSource(path, files)
+    if len(files) == 1:
+        return READERS.get(formats.pop(), DelimitedSource)(files[0], columns, options)
     return RecordSource(path, partial(_parts, files, columns, options))
 
 
@@ -151,7 +139,7 @@ def _parts(files: list[Path], columns: Sequence[Column], options: TableOptions, 
         part = Table(file, columns, options)
         if part.names != (names := names or part.names):
             raise DataError(f"{file} has the columns {part.names}, where {files[0]} has {names}. Rename them.")
-        yield from records_of(part._source.chunks(PIECE_ROWS, None))
+        yield from records_of(part._source.pieces(PIECE_ROWS, None))
         notes.update(part._source.notes)
 
 

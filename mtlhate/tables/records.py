@@ -11,15 +11,17 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import smart_open
+from more_itertools import chunked, constrained_batches, intersperse, one
 
 from mtlhate.errors import DataError
-from mtlhate.tables.cells import ABSENT, SPARSE, as_json, batched, field_for, has, samples, to_array, values
+from mtlhate.tables.cells import ABSENT, as_json, rows_of, to_array, type_for
 from mtlhate.tables.header import HEAD_ROWS, MAX_COLUMNS, Column, choose_sheet, distinct, holds
-from mtlhate.tables.source import Source, TableOptions
-from mtlhate.tables.storage import format_of, open_text, read_lines
+from mtlhate.tables.storage import TableOptions, format_of, read_lines
 
 Record = dict[str, Any]
 
+DECODER = json.JSONDecoder()
 HEAD_RECORDS = 1000
 MAX_DEPTH = 5
 MAX_DOCUMENT = 500_000_000  # characters of a file that is read whole
@@ -28,7 +30,7 @@ WHOLE = "top-level"  # the name of a document's outermost table
 SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
-class RecordSource(Source):
+class RecordSource:
     """A table that `records` yields from its start, counting what it skips or repairs in the counter that it gets."""
 
     def __init__(self, path: Path, records: Callable[[Counter[str]], Iterable[Record]]) -> None:
@@ -36,21 +38,23 @@ class RecordSource(Source):
         self.path, self.records, self.header = path, records, list(dict.fromkeys(chain(*head)))
         self.nested = [name for name in dict.fromkeys(chain(*map(_leaves, head))) if name not in self.header]
 
-    def chunks(self, rows: int, only: Sequence[str] | None) -> Iterator[pa.Table]:
-        whole, self.notes = self._schema if only is None else None, Counter()
-        for batch in batched(self.records(self.notes), rows):
-            schema = whole or pa.schema(field_for(key, _cells(batch, key)) for key in only or ())
-            yield pa.table([to_array(_cells(batch, field.name), field) for field in schema], schema=schema)
+    def pieces(self, rows: int, only: Sequence[str] | None) -> Iterator[pa.Table]:
+        types, self.notes = dict.fromkeys(only) if only else self._types, Counter[str]()
+        for batch in chunked(self.records(self.notes), rows):
+            yield pa.table({key: to_array([row.get(key, ABSENT) for row in batch], types[key]) for key in types})
 
     @cached_property
-    def _schema(self) -> pa.Schema:
-        """One schema serves all chunks. It takes a pass of its own, because a key or a type may first appear late."""
-        seen: dict[str, list[Any]] = {}
-        for number, batch in enumerate(batched(self.records(Counter()), HEAD_RECORDS)):
-            if len(keys := dict.fromkeys(chain(seen, *batch))) > MAX_COLUMNS:
+    def _types(self) -> dict[str, Any]:
+        """The same types serve all pieces. They take a pass of their own, as a key or a type may first appear late."""
+        samples: dict[str, list[Any]] = {}  # of each key, one cell of each type and one integer of each length
+        for number, batch in enumerate(chunked(self.records(Counter()), HEAD_RECORDS)):
+            if len(keys := dict.fromkeys(chain(samples, *batch))) > MAX_COLUMNS:
                 raise DataError(f"{self.path} has over {MAX_COLUMNS:,} columns, the limit for a table.")
-            seen = {key: samples(seen.get(key, [ABSENT] if number else []) + _cells(batch, key)) for key in keys}
-        return pa.schema(field_for(key, cells) for key, cells in seen.items())
+            for key in keys:
+                cells = samples.get(key, [ABSENT] if number else []) + [row.get(key, ABSENT) for row in batch]
+                by_kind = {cell.bit_length() if type(cell) is int else type(cell): cell for cell in cells}
+                samples[key] = list(by_kind.values())
+        return {key: type_for(cells) for key, cells in samples.items()}
 
 
 def open_json(path: Path, columns: Sequence[Column], options: TableOptions) -> RecordSource:
@@ -59,31 +63,35 @@ def open_json(path: Path, columns: Sequence[Column], options: TableOptions) -> R
     is_by_line = len(start) == 2 and start[0].startswith("{") and start[0].endswith("}") and start[1][0] not in ",}"
     if not start or is_by_line or (format_of(path) == "jsonl" and not start[0].startswith("[")):
         return RecordSource(path, partial(_json_lines, path, options))
-    rows = _json_document(path, columns, options)
+    too_long = DataError(f"{path} has over {MAX_DOCUMENT:,} characters. Save it as JSON Lines.")
+    lines = one(constrained_batches(read_lines(path, options.encoding, MAX_DOCUMENT), MAX_DOCUMENT), too_long=too_long)
+    rows = document = _parse(path, "".join(lines), 1)
+    if isinstance(document, dict):
+        tables = dict(_tables(document, columns))
+        is_envelope = _fits([document], columns)  # its own "message" may or may not be a post
+        fitting = [name for name in tables if is_envelope or _fits(tables[name], columns)]
+        rows = tables[choose_sheet(path, tables, fitting, options.sheet)]
+    for number, record in enumerate(rows if isinstance(rows, list) else [rows], start=1):
+        if not isinstance(record, dict):
+            raise DataError(f'{path}: item {number} must be a JSON object, such as {{"text": "..."}}.')
     return RecordSource(path, lambda notes: (repaired(row, notes) for row in rows))
 
 
 def write_json(path: Path, chunks: Iterable[pa.Table]) -> None:
     """Write an array of objects, or JSON Lines where the suffix says so."""
     lines = map(as_json, records_of(chunks))
-    with open_text(path, "w") as file:
+    with smart_open.open(path, "w", encoding="utf-8", newline="") as file:
         if format_of(path) == "jsonl":
             file.writelines(f"{line}\n" for line in lines)
         else:
-            items = (f",\n{line}" if number else f"\n{line}" for number, line in enumerate(lines))
-            file.writelines(chain("[", items, "\n]\n"))
+            file.writelines(chain(["[\n"], intersperse(",\n", lines), ["\n]\n"]))
 
 
 def records_of(chunks: Iterable[pa.Table]) -> Iterator[Record]:
     """Turn chunks back into dicts, each with the keys that it came with."""
-    for chunk in chunks:
-        records: list[Record] = [{} for _ in range(len(chunk))]
-        for key, column, field in zip(distinct(chunk.column_names), chunk.columns, chunk.schema, strict=True):
-            absent = column.is_null().to_pylist() if has(field, SPARSE) else [False] * len(chunk)
-            for record, value, is_absent in zip(records, values(column, field), absent, strict=True):
-                if not is_absent:
-                    record[key] = value
-        yield from records
+    rows = rows_of(chunks, ABSENT)
+    keys = distinct(next(rows))
+    return ({key: cell for key, cell in zip(keys, row, strict=True) if cell is not ABSENT} for row in rows)
 
 
 def _json_lines(path: Path, options: TableOptions, notes: Counter[str]) -> Iterator[Record]:
@@ -99,27 +107,9 @@ def _json_lines(path: Path, options: TableOptions, notes: Counter[str]) -> Itera
         yield repaired(record, notes) if SURROGATE_ESCAPE.search(line) else record
 
 
-def _json_document(path: Path, columns: Sequence[Column], options: TableOptions) -> list[Record]:
-    lines, size = [], 0
-    for line in read_lines(path, options.encoding, MAX_DOCUMENT):
-        if (size := size + len(line)) > MAX_DOCUMENT:
-            raise DataError(f"{path} has over {MAX_DOCUMENT:,} characters. Save it as JSON Lines.")
-        lines.append(line)
-    rows = document = _parse(path, "".join(lines), 1)
-    if isinstance(document, dict):
-        tables = dict(_tables(document, columns))
-        is_envelope = _fits([document], columns)  # its own "message" may or may not be a post
-        fitting = [name for name in tables if is_envelope or _fits(tables[name], columns)]
-        rows = tables[choose_sheet(path, tables, fitting, options.sheet)]
-    for number, record in enumerate(rows if isinstance(rows, list) else [rows], start=1):
-        if not isinstance(record, dict):
-            raise DataError(f'{path}: item {number} must be a JSON object, such as {{"text": "..."}}.')
-    return rows
-
-
 def _parse(path: Path, text: str, first_line: int) -> Any:
     try:
-        return json.loads(text)
+        return DECODER.decode(text)
     except json.JSONDecodeError as error:
         cause = f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})."
         raise DataError(f"{path}, line {first_line + error.lineno - 1}: {cause}") from None
@@ -172,7 +162,3 @@ def _leaves(value: Any, keys: tuple[str, ...] = ()) -> Iterator[str]:
         yield from chain.from_iterable(_leaves(inner, (*keys, key)) for key, inner in value.items())
     elif not isinstance(value, list | dict):
         yield ".".join(keys)
-
-
-def _cells(records: list[Record], key: str) -> list[Any]:
-    return [record.get(key, ABSENT) for record in records]

@@ -1,14 +1,14 @@
 """Files on disk: which ones a name stands for, in which format, and their text through any compression."""
 
-import io
-import lzma
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from glob import glob
 from os.path import lexists
 from pathlib import Path
-from typing import IO
 
-import pyarrow as pa
+import smart_open
 
 from mtlhate.errors import DataError, first_line
 from mtlhate.files import as_path
@@ -18,7 +18,7 @@ Paths = str | Path | Sequence[str | Path]
 TEXT_FORMATS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".txt": "txt"}
 TEXT_FORMATS |= {".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 FORMATS = TEXT_FORMATS | {".parquet": "parquet", ".xlsx": "xlsx"}
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
+COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".xz")
 KNOWN_SUFFIXES = f"{', '.join(TEXT_FORMATS)} (each also with {', '.join(COMPRESSIONS)}), .parquet or .xlsx"
 MAX_CHARS = 10_000_000
 ENCODING_HINT = (
@@ -27,11 +27,21 @@ ENCODING_HINT = (
 )
 
 
+@dataclass(frozen=True)
+class TableOptions:
+    """What a user can say about a file, where the file itself leaves doubt."""
+
+    encoding: str = "utf-8"
+    quoted: bool | None = None  # None reads quotes as CSV does, but refuses where they may have swallowed rows
+    header: bool = True
+    sheet: str | None = None  # a sheet of a workbook, or the key of a table inside a JSON object
+    keep_damaged: bool = False  # whether a broken line of JSON Lines becomes a marked row, or is an error
+
+
 def format_of(path: Path) -> str | None:
     """Return the format that a file's suffix names, if any."""
-    if path.suffix.lower() in COMPRESSIONS:
-        return TEXT_FORMATS.get(Path(path.stem).suffix.lower())
-    return FORMATS.get(path.suffix.lower())
+    suffix = path.suffix.lower()
+    return TEXT_FORMATS.get(Path(path.stem).suffix.lower()) if suffix in COMPRESSIONS else FORMATS.get(suffix)
 
 
 def files_of(given: Paths) -> list[Path]:
@@ -45,31 +55,30 @@ def files_of(given: Paths) -> list[Path]:
     return list(dict.fromkeys(files_of(matches))) or [path]
 
 
-def open_text(path: Path, mode: str, encoding: str = "utf-8") -> IO[str]:
-    """Open a text file in the mode "r" or "w", through the compression that its suffix names."""
-    compression = COMPRESSIONS.get(path.suffix.lower())
-    if compression is None:
-        return path.open(mode, encoding=encoding, newline="")
-    if compression == "xz":  # which Arrow lacks
-        return io.TextIOWrapper(lzma.LZMAFile(path, mode), encoding, newline="")
-    stream = pa.input_stream(path, compression) if mode == "r" else pa.output_stream(path, compression)
-    return io.TextIOWrapper(stream, encoding, newline="")
+@contextmanager
+def reading_as(kind: str, path: Path) -> Iterator[None]:
+    """Explain a library's failure to read a file. The type of its error depends on where the damage is."""
+    try:
+        yield
+    except (DataError, MemoryError):
+        raise
+    except Exception as error:
+        raise DataError(f"{path} is not {kind}, or may be damaged or cut short: {first_line(error)}") from error
 
 
 def read_lines(path: Path, encoding: str, limit: int = MAX_CHARS) -> Iterator[str]:
     """Yield a file's lines with their endings, without the byte-order mark."""
     number = 0
-    try:
-        with open_text(path, "r", encoding) as file:
-            for number, line in enumerate(iter(lambda: file.readline(limit + 1), ""), start=1):
-                if len(line) > limit:
-                    raise DataError(f"{path}, line {number}: the line is longer than {limit:,} characters.")
-                yield line if number > 1 else line.removeprefix("\ufeff")
-    except LookupError:
-        raise DataError(f"Unknown encoding '{encoding}'. {ENCODING_HINT}") from None
-    except UnicodeError as error:  # the decoder works a block ahead of the lines handed out
-        decoded = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
-        number += len((decoded + b".").splitlines())
-        raise DataError(f"{path}, line {number}: the text is not {encoding}. {ENCODING_HINT}") from None
-    except (OSError, EOFError, lzma.LZMAError) as error:
-        raise DataError(f"Cannot read {path}, which may be damaged or cut short: {first_line(error)}") from error
+    with reading_as("readable", path):
+        try:
+            with smart_open.open(path, encoding=encoding, newline="") as file:
+                for number, line in enumerate(iter(partial(file.readline, limit + 1), ""), start=1):
+                    if len(line) > limit:
+                        raise DataError(f"{path}, line {number}: the line is longer than {limit:,} characters.")
+                    yield line if number > 1 else line.removeprefix("\ufeff")
+        except LookupError:
+            raise DataError(f"Unknown encoding '{encoding}'. {ENCODING_HINT}") from None
+        except UnicodeError as error:  # the decoder works a block ahead of the lines handed out
+            decoded = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
+            number += len((decoded + b".").splitlines())
+            raise DataError(f"{path}, line {number}: the text is not {encoding}. {ENCODING_HINT}") from None

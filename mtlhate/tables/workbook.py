@@ -7,18 +7,18 @@ from datetime import date, datetime, time, timedelta
 from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, BinaryIO
 from zipfile import ZipFile
 
 import pyarrow as pa
-from python_calamine import CalamineWorkbook, CellError
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 
 from mtlhate.errors import DataError, OutputError
-from mtlhate.tables.cells import as_text, field_for, rows_of, to_array, values
+from mtlhate.tables.cells import as_text, rows_of, to_array, values
 from mtlhate.tables.header import BLANK_ROWS, HEAD_ROWS, TITLE_ROWS, Column, choose_sheet, find_header, holds, numbered
-from mtlhate.tables.source import Source, TableOptions
+from mtlhate.tables.storage import TableOptions, reading_as
 
 MAX_ROWS = 1_048_576
 MAX_CELL_CHARS = 32_767
@@ -28,11 +28,12 @@ NO_FIT = "A sheet cannot hold that. Write .csv, .jsonl or .parquet instead."
 TIME_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
 
 
-class WorkbookSource(Source):
+class WorkbookSource:
     """One sheet of a workbook, which is read whole."""
 
     def __init__(self, path: Path, columns: Sequence[Column], options: TableOptions) -> None:
-        read = _read_sheets(path)
+        with reading_as("an xlsx workbook without a password", path), path.open("rb") as file:
+            read = _read_sheets(path, file)
         sheets = {name: rows for name in read if (rows := [row for row in read[name] if row.count("") < len(row)])}
         if not sheets:
             raise DataError(f"{path} is empty.")
@@ -43,52 +44,45 @@ class WorkbookSource(Source):
         start = starts[sheet] if options.header else 0
         filled = [cells for cells in zip_longest(*sheets[sheet][start:], fillvalue="") if cells.count("") < len(cells)]
         self.header = [as_text(cells[0]) for cells in filled] if options.header else numbered(len(filled))
-        restored = [_restored(cells[1:] if options.header else cells) for cells in filled]
-        schema = pa.schema(map(field_for, self.header, restored))
-        self.table = pa.table(list(map(to_array, restored, schema)), schema=schema)
+        arrays = [to_array(_restored(cells[1:] if options.header else cells)) for cells in filled]
+        self.table = pa.table(arrays, names=self.header)
         self.notes = Counter({TITLE_ROWS: start, BLANK_ROWS: len(read[sheet]) - len(sheets[sheet])})
 
-    def chunks(self, rows: int, only: Sequence[str] | None) -> Iterator[pa.Table]:
+    def pieces(self, rows: int, only: Sequence[str] | None) -> Iterator[pa.Table]:
         return (self.table.slice(start, rows) for start in range(0, len(self.table) or 1, rows))
 
 
-def _read_sheets(path: Path) -> dict[str, list[list[Any]]]:
+def _read_sheets(path: Path, file: BinaryIO) -> dict[str, list[list[Any]]]:
     """Read each sheet's rows. Calamine is fast but cannot see formulas, so openpyxl adds them where there are any."""
+    with ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
+            raise DataError(f"{path} unpacks to over {MAX_UNPACKED:,} bytes. Save it as CSV.")
+        has_formulas = any(b"</f>" in archive.read(member) for member in archive.infolist())
+        is_stale = has_formulas and b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
     try:
-        with ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
-                raise DataError(f"{path} unpacks to over {MAX_UNPACKED:,} bytes. Save it as CSV.")
-            has_formulas = any(b"</f>" in archive.read(member) for member in archive.infolist())
-            is_stale = has_formulas and b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
-            saved = {name: sheet.to_python(False, preserve_errors=has_formulas) for name, sheet in sheets.items()}
-        return _with_formulas(path, saved, is_stale) if has_formulas else saved
-    except (DataError, MemoryError, PermissionError):
-        raise
-    except Exception as error:  # its type depends on where the damage is
-        if "Cell limit" in str(error):
-            raise DataError(f"{path} spans over 100 million cells. Is there a stray one far from the table?") from error
-        raise DataError(f"{path} is not an xlsx workbook, or is damaged or has a password.") from error
+        book = CalamineWorkbook.from_filelike(file)
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+        saved = {name: sheet.to_python(False, preserve_errors=has_formulas) for name, sheet in sheets.items()}
+    except CalamineError as error:
+        too_wide = DataError(f"{path} spans over 100 million cells. Is there a stray one far from the table?")
+        raise too_wide if "Cell limit" in str(error) else error from None
+    if has_formulas:
+        from openpyxl import load_workbook
 
-
-def _with_formulas(path: Path, saved: dict[str, list[list[Any]]], is_stale: bool) -> dict[str, list[list[Any]]]:
-    """A post such as "=) hi" is taken for a formula, which then has no result. Such a cell is read as it was typed."""
-    from openpyxl import load_workbook
-
-    def cell(result: Any, typed: Any) -> Any:
-        is_error = isinstance(result, CellError)
-        failed = result.value == "#NAME?" if is_error else is_stale and result in ("", 0)
-        if failed and isinstance(typed, str) and typed.startswith("="):
-            return typed
-        return "" if is_error else result
-
-    with path.open("rb") as file:
         for sheet in load_workbook(file, read_only=True).worksheets:
             sheet.reset_dimensions()
             rows = zip_longest(saved[sheet.title], sheet.values, fillvalue=())
-            saved[sheet.title] = [[cell(*pair) for pair in zip_longest(*row, fillvalue="")] for row in rows]
+            saved[sheet.title] = [[_meant(*pair, is_stale) for pair in zip_longest(*row, fillvalue="")] for row in rows]
     return saved
+
+
+def _meant(result: Any, typed: Any, is_stale: bool) -> Any:
+    """A post such as "=) hi" is taken for a formula, which then has no result. Such a cell is read as it was typed."""
+    is_error = isinstance(result, CellError)
+    failed = result.value == "#NAME?" if is_error else is_stale and result in ("", 0)
+    if failed and isinstance(typed, str) and typed.startswith("="):
+        return typed
+    return "" if is_error else result
 
 
 def _restored(cells: Sequence[Any]) -> list[Any]:
@@ -118,8 +112,8 @@ def fitting_a_sheet(chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Pass the chunks on, and refuse the first that a sheet cannot hold."""
     rows = 1
     for chunk in chunks:
-        for place, (column, field) in enumerate(zip(chunk.columns, chunk.schema, strict=True), start=1):
-            for row, cell in enumerate(values(column, field), start=rows + 1):
+        for place, column in enumerate(chunk.columns, start=1):
+            for row, cell in enumerate(values(column), start=rows + 1):
                 if len(as_text(cell)) > MAX_CELL_CHARS:
                     raise OutputError(f"Row {row}, column {place} has over {MAX_CELL_CHARS:,} characters. {NO_FIT}")
         if (rows := rows + len(chunk)) > MAX_ROWS:
@@ -128,13 +122,10 @@ def fitting_a_sheet(chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 
 def _write_cell(sheet: Any, row: int, column: int, cell: Any, formats: dict[type, Any]) -> None:
+    is_number = (isinstance(cell, int) and abs(cell) < EXACT_BELOW) or (isinstance(cell, float) and math.isfinite(cell))
     fits_calendar = getattr(cell, "tzinfo", None) is None and getattr(cell, "year", 1900) >= 1900
-    if isinstance(cell, bool):
-        sheet.write_boolean(row, column, cell)
-    elif (isinstance(cell, int) and abs(cell) < EXACT_BELOW) or (isinstance(cell, float) and math.isfinite(cell)):
-        sheet.write_number(row, column, cell)
-    elif isinstance(cell, date | time | timedelta) and fits_calendar:
-        sheet.write_datetime(row, column, cell, next(formats[kind] for kind in formats if isinstance(cell, kind)))
+    if is_number or (isinstance(cell, date | time | timedelta) and fits_calendar):
+        sheet.write(row, column, cell, next((formats[kind] for kind in formats if isinstance(cell, kind)), None))
     elif (text := as_text(cell)).startswith("<r>") and text.endswith("</r>"):  # write_string would take it as markup
         sheet.write_rich_string(row, column, text[0], text[1], text[2:])
     elif text:

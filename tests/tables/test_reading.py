@@ -105,6 +105,8 @@ REFUSED = {
     "cut.csv.bz2": (bz2.compress(CLEAN.encode())[:-12], "cut short"),
     "cut.csv.xz": (lzma.compress(CLEAN.encode())[:-12], "cut short"),
     "cut.jsonl.zst": (pa.compress(JSON_LINES.encode(), "zstd", asbytes=True)[:-5], "cut short"),
+    "plain.csv.zst": (CLEAN, "may be damaged"),
+    "cut.csv.lz4": (pa.compress(CLEAN.encode(), "lz4", asbytes=True)[:-12], "cut short"),
     "splits.json": (json.dumps({"train": RECORDS, "test": RECORDS}), "'train', 'test'.*`--sheet`"),
     "fake.parquet": (CLEAN, "not a Parquet file"),
     "fake.xlsx": (CLEAN, "not an xlsx workbook"),

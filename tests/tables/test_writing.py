@@ -4,6 +4,7 @@ import os
 import re
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 import openpyxl
 import pyarrow as pa
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 from mtlhate.errors import DataError, OutputError
 from mtlhate.tables import Table, check_output, read_columns, workbook, write_table
 
-SUFFIXES = [".csv", ".tsv.gz", ".json", ".jsonl", ".jsonl.zst", ".csv.xz", ".parquet", ".xlsx"]
+SUFFIXES = [".csv", ".tsv.gz", ".json", ".jsonl", ".jsonl.zst", ".csv.xz", ".tsv.LZ4", ".parquet", ".xlsx"]
 FORMULAS = ["=1+1", "+cmd", "-2+3", "@zorb hello", "\tx", "\rx", "{=A1}"]
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=25)
@@ -150,6 +151,20 @@ def test_a_table_without_rows_keeps_its_header(tmp_path, suffix):
     source.write_text("id,text\n")
     [chunk] = Table(copy(source, tmp_path / f"out{suffix}"), ["text"]).batches(10)
     assert (chunk.column_names, len(chunk)) == (["id", "text"], 0)
+
+
+@pytest.mark.parametrize("rows", [0, 1])
+def test_parquet_keeps_its_types_without_rows_and_another_programs_opaque_type(tmp_path, rows):
+    price = pa.array([b"\x00\xff"], pa.opaque(pa.binary(), "numeric", "PostgreSQL"))
+    pq.write_table(pa.table({"text": ["a"], "count": [1], "price": price})[:rows], source := tmp_path / "in.parquet")
+    assert pq.read_table(copy(source, tmp_path / "out.parquet")).equals(pq.read_table(source))
+
+
+@pytest.mark.parametrize("name", ["a [1]*?.csv.gz", "s3:posts#1.jsonl"])
+def test_a_file_name_is_never_a_pattern_or_an_address(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    write_table(Path(name), [pa.table({"text": ["a"]})])
+    assert read_columns(name, ["text"])["text"].tolist() == ["a"]
 
 
 def test_csv_keeps_formulas_as_text_and_numbers_as_numbers(tmp_path):

@@ -17,7 +17,7 @@ import pandas as pd
 from mtlhate.data.posts import AUTHOR_COLUMNS
 from mtlhate.errors import DataError
 from mtlhate.tables import Column, Table, TableOptions
-from mtlhate.tables.cells import values
+from mtlhate.tables.cells import values_at
 
 PLAIN_COLUMNS: dict[str, Column] = {"item": "item", "worker": ("worker", "annotator"), "label": "label"}
 ITEM_COLUMN = re.compile(r"input\.item(_?\d+)")
@@ -120,8 +120,8 @@ def _read_label_studio(table: Table) -> pd.DataFrame:
 
 
 def _label_studio_tasks(table: Table) -> Iterator[tuple[Any, ...]]:
-    for chunk in table.chunks(table.names):
-        columns = [values(chunk[name], chunk.field(name)) for name in table.names]
+    for piece in table.pieces(table.names):
+        columns = [values_at(piece, name) for name in table.names]
         yield from zip(*columns, strict=True)
 
 
