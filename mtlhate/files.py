@@ -27,15 +27,15 @@ def as_path(given: str | Path) -> Path:
 
 @contextmanager
 def atomic(target: Path) -> Iterator[Path]:
-    """Yield a path beside `target`; the file or folder written there becomes `target` once the block succeeds.
+    """Yield `target`'s name in a folder beside it. What is written there becomes `target` if the block succeeds.
 
     Whatever is written gets the permissions of the user's umask, even from a library that makes private files.
     """
-    draft = target.with_name(f"{UNFINISHED}{uuid4().hex[:8]}{''.join(target.suffixes[-2:])}")
+    draft = target.with_name(f"{UNFINISHED}{uuid4().hex[:8]}") / target.name  # a gzip file records its name
     with _unwinding_when_stopped():
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            folder_mode = _mode_of_a_new_folder(draft)
+            draft.parent.mkdir(parents=True)
+            folder_mode = stat.S_IMODE(draft.parent.stat().st_mode)  # reading `os.umask` would change it for a moment
             yield draft
             for path in [draft, *draft.rglob("*")]:
                 _settle(path, folder_mode)
@@ -43,7 +43,7 @@ def atomic(target: Path) -> Iterator[Path]:
         except OSError as error:
             raise OutputError(f"Cannot write {target}: {error.strerror or error}.") from error
         finally:
-            remove(draft)
+            remove(draft.parent)
 
 
 @contextmanager
@@ -58,14 +58,6 @@ def _unwinding_when_stopped() -> Iterator[None]:
     finally:
         for number in fatal:
             signal.signal(number, signal.SIG_DFL)
-
-
-def _mode_of_a_new_folder(vacant: Path) -> int:
-    """Make a folder to see its mode, because `os.umask` cannot be read without changing it for every thread."""
-    vacant.mkdir()
-    mode = stat.S_IMODE(vacant.stat().st_mode)
-    vacant.rmdir()
-    return mode
 
 
 def _settle(path: Path, folder_mode: int) -> None:

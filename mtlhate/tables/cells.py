@@ -21,7 +21,7 @@ ABSENT = object()
 VENDOR = "mtlhate"
 TIME_TYPES = {date: "date32", datetime: "timestamp[us]", time: "time64[us]", timedelta: "duration[us]"}
 ARROW_TYPES: dict[type, str] = {str: "string", bool: "bool", int: "int64", float: "double", **TIME_TYPES}
-TIME_CODECS = {f"@{kind.__name__}".encode(): TypeAdapter(kind) for kind in TIME_TYPES}
+TIME_CODECS: dict[bytes, Any] = {f"@{kind.__name__}".encode(): TypeAdapter(kind) for kind in TIME_TYPES}
 EXACT_FLOAT_BITS = 53
 STRICT_JSON = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=lambda value: as_text(value))
 

@@ -133,7 +133,7 @@ class DelimitedSource:
 
 def write_delimited(path: Path, chunks: Iterable[pa.Table]) -> None:
     """Write CSV or TSV in which a spreadsheet runs no cell as a formula."""
-    with smart_open.open(path, "w", encoding="utf-8", newline="") as file:
+    with smart_open.open(path.absolute(), "w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="," if format_of(path) == "csv" else "\t")
         writer.writerows(map(_guard, map(as_text, row)) for row in rows_of(chunks))
 

@@ -80,7 +80,7 @@ def open_json(path: Path, columns: Sequence[Column], options: TableOptions) -> R
 def write_json(path: Path, chunks: Iterable[pa.Table]) -> None:
     """Write an array of objects, or JSON Lines where the suffix says so."""
     lines = map(as_json, records_of(chunks))
-    with smart_open.open(path, "w", encoding="utf-8", newline="") as file:
+    with smart_open.open(path.absolute(), "w", encoding="utf-8", newline="") as file:
         if format_of(path) == "jsonl":
             file.writelines(f"{line}\n" for line in lines)
         else:

@@ -71,7 +71,7 @@ def read_lines(path: Path, encoding: str, limit: int = MAX_CHARS) -> Iterator[st
     number = 0
     with reading_as("readable", path):
         try:
-            with smart_open.open(path, encoding=encoding, newline="") as file:
+            with smart_open.open(path.absolute(), encoding=encoding, newline="") as file:  # or "s3:a" is an address
                 for number, line in enumerate(iter(partial(file.readline, limit + 1), ""), start=1):
                     if len(line) > limit:
                         raise DataError(f"{path}, line {number}: the line is longer than {limit:,} characters.")

@@ -62,7 +62,7 @@ def _read_sheets(path: Path, file: BinaryIO) -> dict[str, list[list[Any]]]:
     try:
         book = CalamineWorkbook.from_filelike(file)
         sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
-        saved = {name: sheet.to_python(False, preserve_errors=has_formulas) for name, sheet in sheets.items()}
+        saved: Any = {name: sheet.to_python(False, preserve_errors=has_formulas) for name, sheet in sheets.items()}
     except CalamineError as error:
         too_wide = DataError(f"{path} spans over 100 million cells. Is there a stray one far from the table?")
         raise too_wide if "Cell limit" in str(error) else error from None

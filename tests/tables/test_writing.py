@@ -160,11 +160,16 @@ def test_parquet_keeps_its_types_without_rows_and_another_programs_opaque_type(t
     assert pq.read_table(copy(source, tmp_path / "out.parquet")).equals(pq.read_table(source))
 
 
-@pytest.mark.parametrize("name", ["a [1]*?.csv.gz", "s3:posts#1.jsonl"])
+@pytest.mark.parametrize("name", ["a [1]*?.csv.gz", "s3:posts#1.jsonl", "s3:folder/a.csv"])
 def test_a_file_name_is_never_a_pattern_or_an_address(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     write_table(Path(name), [pa.table({"text": ["a"]})])
     assert read_columns(name, ["text"])["text"].tolist() == ["a"]
+
+
+def test_a_gzip_file_records_its_own_name_for_unpacking(tmp_path):
+    write_table(tmp_path / "scored.csv.gz", [pa.table({"text": ["a"]})])
+    assert (tmp_path / "scored.csv.gz").read_bytes()[10:].startswith(b"scored.csv\0")
 
 
 def test_csv_keeps_formulas_as_text_and_numbers_as_numbers(tmp_path):
