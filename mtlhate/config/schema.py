@@ -51,6 +51,7 @@ class DatasetConfig:
     split: str | None = None
     group: str | None = None
     weight: float = between(0, default=1.0)
+    repeat: int = between(1, 100, default=1)
     encoding: str = "utf-8"
     quoted: bool | None = None
     header: bool = True
@@ -122,6 +123,7 @@ class TrainingConfig:
     class_balance: float = between(0, 1, default=0.5)
     dataset_balance: float = between(0, 1, default=0.5)
     tune_threshold: bool = True
+    threshold_slack: float = between(0, 0.2, default=0.0)
     select_on: list[str] = field(default_factory=list)
     nch_epochs: int = between(1, default=10)
     checkpoint_minutes: float = between(0, default=10.0)

@@ -177,6 +177,7 @@ class MultiTaskDataModule(LightningDataModule):
         self._training_rows = self._rows(TRAIN)
         for name, dataset in self.datasets.items():
             dataset.task.fit(dataset.targets[self._training_rows[name]])
+            self._training_rows[name] = np.tile(self._training_rows[name], dataset.settings.repeat)
         if self.settings.oversample:
             rng = np.random.default_rng(self.seed)
             for name, rows in self._training_rows.items():

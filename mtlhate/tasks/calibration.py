@@ -24,7 +24,9 @@ class Calibration:
         return torch.sigmoid(self.slope * log_odds + self.intercept)
 
     @classmethod
-    def fit(cls, log_odds: np.ndarray, truth: np.ndarray, datasets: np.ndarray, tune: bool) -> "Calibration":
+    def fit(
+        cls, log_odds: np.ndarray, truth: np.ndarray, datasets: np.ndarray, tune: bool, slack: float = 0.0
+    ) -> "Calibration":
         """Fit by Platt scaling. The threshold is at log-odds of zero, or with `tune` where mean macro-F1 is best."""
         from sklearn.linear_model import LogisticRegression  # slow to import, and scoring does not need it
 
@@ -38,6 +40,7 @@ class Calibration:
         calibration = cls(float(regression.coef_[0, 0]), float(regression.intercept_[0]))
         if calibration.slope <= 0:  # no better than chance, so keep the ranking
             return cls()
-        cut = best_threshold(log_odds, truth, datasets) if tune and len(truth) >= MIN_TUNING_POSTS else 0.0
+        is_tuned = tune and len(truth) >= MIN_TUNING_POSTS
+        cut = best_threshold(log_odds, truth, datasets, slack=slack) if is_tuned else 0.0
         calibration.threshold = float(calibration.score(torch.tensor(cut, dtype=torch.float64)))
         return calibration

@@ -8,11 +8,12 @@ PLATEAU = 0.002
 
 
 def best_threshold(
-    scores: np.ndarray, truth: np.ndarray, datasets: np.ndarray | None = None, default: float = 0.0
+    scores: np.ndarray, truth: np.ndarray, datasets: np.ndarray | None = None, default: float = 0.0, slack: float = 0.0
 ) -> float:
     """Return the threshold with the best macro-F1, averaged over the datasets if each post's dataset is given.
 
     It is the middle of the thresholds that come within `PLATEAU` of the best, since the peak itself is mostly noise.
+    With `slack`, it is the lowest threshold that gives up no more than that much macro-F1.
     """
     steps = np.unique(np.quantile(scores, np.linspace(0, 1, 1001), method="nearest"))
     candidates = (steps[1:] + steps[:-1]) / 2
@@ -22,6 +23,8 @@ def best_threshold(
     matrices = [_confusions(scores[datasets == d], truth[datasets == d], candidates) for d in np.unique(datasets)]
     # Both classes always count, or a dataset with only one would reward the threshold that flags nothing.
     quality = f1_by_class(np.stack(matrices)).mean(axis=(0, 2))
+    if slack:
+        return float(candidates[quality >= quality.max() - slack][0])
     good = candidates[quality >= quality.max() - PLATEAU]
     return float(good[len(good) // 2])
 

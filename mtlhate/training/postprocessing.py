@@ -115,7 +115,8 @@ def _calibrated(module: "MultiTaskModule", data: MultiTaskDataModule, validation
     chosen = [posts for name, posts in judging.items() if name in selected] or list(judging.values())
     for name in module.categories:
         log_odds, truth, datasets = _category_examples(heads, validation, name)
-        heads.categories.calibrations[name] = calibration = Calibration.fit(log_odds, truth, datasets, True)
+        slack = settings.threshold_slack if name in heads.categories.policy else 0.0
+        heads.categories.calibrations[name] = calibration = Calibration.fit(log_odds, truth, datasets, True, slack)
         if len(truth) < MIN_TUNING_POSTS or not settings.tune_threshold:
             calibration.threshold = 0.5
     verdicts = {"policy": heads.categories.policy_calibration()} if heads.categories.policy else {}

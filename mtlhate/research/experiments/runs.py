@@ -35,6 +35,8 @@ EARLIER: dict[str, list[Any]] = {
     "categories": [None, False],
     "long_posts": ["first"],
     "freeze_layers": [0],
+    "repeat": [1],
+    "threshold_slack": [0],
     "join_rate": [0],
     "disguise_rate": [0],
 }
