@@ -137,3 +137,24 @@ def test_the_guide_and_a_category_with_too_few_posts(tmp_path, encoder, monkeypa
 def test_a_wrong_declaration_is_refused(tmp_path, encoder, settings, cause):
     with pytest.raises(MtlhateError, match=cause):
         mtlhate.train(write_config(tmp_path, encoder, datasets={"forum": DATASETS["forum"] | settings}))
+
+
+def test_slack_lowers_the_thresholds_of_the_policy_alone_and_gives_up_no_more_than_it_says(tmp_path, encoder):
+    rng = np.random.default_rng(0)
+    roses = rng.integers(0, 8, 2500)
+    texts = [
+        " ".join(rng.permutation([*["rose"] * count, *rng.choice(list("abcdefghij"), 12 - count)])) for count in roses
+    ]
+    posts = pd.DataFrame({"text": texts, "label": np.where(roses + rng.normal(0, 1.5, 2500) > 4, "bad", "fine")})
+    datasets = {"noisy": {"problematic": ["bad"], "categories": {"rude": ["bad"], "loud": ["bad"]}}}
+    config = write_config(tmp_path, encoder, datasets=datasets, model={"policy": ["rude"]}, trainer={"max_epochs": 1})
+    tight, slack = (
+        mtlhate.train(
+            config, f"output={tmp_path}/{slack}", f"training.threshold_slack={slack}", frames={"noisy": posts}
+        )
+        for slack in (0, 0.05)
+    )
+    assert slack["categories"]["rude"]["threshold"] < tight["categories"]["rude"]["threshold"]
+    assert slack["categories"]["loud"] == tight["categories"]["loud"]
+    before, after = (run["validation"]["noisy"]["verdicts"]["policy"]["macro_f1"] for run in (tight, slack))
+    assert before - 0.05 <= after < before

@@ -275,3 +275,11 @@ def test_each_public_name_has_its_arguments_and_an_example(name):
     assert doctest.DocTestParser().get_examples(public.__doc__)
     if inspect.isfunction(public):
         assert [name for name in inspect.signature(public).parameters if f"{name}:" not in public.__doc__] == []
+
+
+def test_an_epoch_passes_over_a_repeated_dataset_that_many_times(tmp_path, encoder):
+    data = MultiTaskDataModule.from_config(write_config(tmp_path, encoder), "datasets.chat.repeat=3")
+    data.setup()
+    for name, times in {"chat": 3, "forum": 1}.items():
+        rows = np.concatenate([batch[name].rows for batch, _, _ in data.train_dataloader()])
+        assert sorted(rows) == sorted([*data.datasets[name].rows(0)] * times)
