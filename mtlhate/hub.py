@@ -61,8 +61,15 @@ def load_weights(
 ) -> Any:
     """Load a model as the Transformers class `kind`, without the hub's kernels, which a GPU would download."""
     with _loading(name, trust) as options:
+        adapters = {"local_files_only": options["local_files_only"]}  # with PEFT installed, it also looks for those
         model, report = kind.from_pretrained(
-            name, config=config, dtype=dtype, use_kernels=False, output_loading_info=True, **options
+            name,
+            config=config,
+            dtype=dtype,
+            use_kernels=False,
+            output_loading_info=True,
+            adapter_kwargs=adapters,
+            **options,
         )
     if missing := [key for key in report["missing_keys"] if with_pooler or not key.startswith("pooler.")]:
         raise ModelError(f"The model '{name}' lacks {len(missing)} of its weights, such as {min(missing)}.")

@@ -123,6 +123,7 @@ def _refuse_other_settings(saved: Model, settings: ModelConfig) -> None:
         "encoder": saved.training.get("encoder"),
         "cleaning": saved.training.get("cleaning"),
         "window": saved.tokenizer.window,
+        "by_sentence": bool(saved.tokenizer.sentence_ends),
         "pooling": saved.encoder.pooling,
         "head_layers": saved.heads.layers,
         "head_width": saved.heads.width,

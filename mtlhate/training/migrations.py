@@ -28,7 +28,7 @@ def with_early_settings(config: Config, record: dict[str, Any]) -> Config:
     if record["format"] < 4:
         has_default_window = model.window == ModelConfig.window
         window = record["config"]["model"]["window"] if has_default_window else model.window
-        model = replace(model, window=window, by_sentence=False)
+        model = replace(model, window=ModelConfig.window if model.init else window, by_sentence=False)
     if record["format"] < 3:
         model = replace(model, categories=False)
         training = replace(training, long_posts="first", join_rate=0.0, disguise_rate=0.0)

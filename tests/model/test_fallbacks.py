@@ -17,6 +17,7 @@ from tests.support import ROOT
 CPU = torch.device("cpu")
 FLOAT = ["torch.ops.mkldnn._reorder_linear_weight", "torch.ops.mkldnn._linear_pointwise"]
 INT8 = ["torch.ops.onednn.qlinear_prepack", "torch.ops.onednn.qlinear_pointwise", "torch.ops.aten.gelu_"]
+COMPILER = "torch._dynamo.config.patch"  # a setting for which torch has no public name
 GPU = ["torch.ops.aten._flash_attention_forward", "torch._addmm_activation"]
 
 
@@ -57,7 +58,7 @@ def assert_every_precision_is_right(encoder):
 
 def test_these_are_all_the_private_parts_of_torch_that_the_package_uses():
     source = "".join(file.read_text() for file in (ROOT / "mtlhate").rglob("*.py"))
-    assert set(re.findall(r"\btorch\.(?:ops\.|(?:\w+\.)*_(?!_))[\w.]+", source)) == {*FLOAT, *INT8, *GPU}
+    assert set(re.findall(r"\btorch\.(?:ops\.|(?:\w+\.)*_(?!_))[\w.]+", source)) == {*FLOAT, *INT8, *GPU, COMPILER}
 
 
 @pytest.mark.parametrize("fault", [removed, wrong])

@@ -4,6 +4,7 @@ import time
 import pytest
 import tokenizers
 
+from mtlhate.data.cleaning import CLEANINGS, NAME_EMOJI
 from mtlhate.data.tokenizer import Tokenizer
 from mtlhate.scoring.portable.tokenizer_file import cleaning_tokenizer
 
@@ -20,8 +21,8 @@ def spelling_out(cleaning, knows_emoji):
     backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel() if knows_emoji else None
     backend.add_special_tokens(["<s>", "[SEP]"])
     backend.add_tokens(["fool"])
-    tokenizer = Tokenizer.for_vocabulary(backend, cleaning, 64)
-    return Tokenizer(tokenizer.definition, [rule for rule in tokenizer.clean.rules if rule["rule"] != "respell"], 64)
+    rules = [rule for rule in CLEANINGS[cleaning] if rule["rule"] != "respell"]
+    return Tokenizer(backend.to_str(), rules if knows_emoji else rules + NAME_EMOJI, 64)
 
 
 @pytest.mark.parametrize(("cleaning", "knows_emoji"), [("robust", False), ("light", True), ("paper", True)])
