@@ -155,6 +155,8 @@ class Config:
 
     output: str = "runs/default"
     seed: int = between(0, 2**32 - 1, default=0)
+    split_seed: int | None = between(0, 2**32 - 1, default=None)
+    split_file: str | None = None
     recipe: str = one_of("default", "plain", "paper")
     data_dir: str = field(default_factory=lambda: str(default_data_dir()))
     cache_dir: str = field(default_factory=lambda: str(default_cache_dir()))

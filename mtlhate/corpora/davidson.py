@@ -5,6 +5,7 @@ from mtlhate.data.downloads import Download
 from mtlhate.tables import read_columns
 
 PUBLISHER = "https://raw.githubusercontent.com/t-davidson/hate-speech-and-offensive-language"
+VOTES = {"hate": "hate_speech", "offensive": "offensive_language", "neither": "neither"}
 
 
 class Davidson(DatasetModule):
@@ -25,5 +26,6 @@ class Davidson(DatasetModule):
     )
 
     def read(self) -> pd.DataFrame:
-        posts = read_columns(self.folder / "labeled_data.csv", {"text": "tweet", "label": "class"})
+        votes = VOTES if self.settings.votes else {}
+        posts = read_columns(self.folder / "labeled_data.csv", {"text": "tweet", "label": "class"} | votes)
         return posts.replace({"label": {"0": "hate", "1": "offensive", "2": "neither"}})

@@ -52,7 +52,9 @@ class MultiTaskDataModule(LightningDataModule):
         datasets: The datasets, as `DatasetModule` objects or names of built-in ones, or as a config's section.
         model: The config's section `model`. The data takes its tokenizer, cleaning and window from there.
         training: The config's section `training`. The data takes its batch size, sampling and balance from there.
-        seed: The seed of the splits and of the order of the rows.
+        seed: The seed of the order of the rows, and by default of the splits.
+        split_seed: A seed for the splits alone.
+        split_file: A JSON file that lists the validation and test rows of some of the datasets.
         exclude: Datasets whose posts are kept out of training and validation.
         sampler: A `Sampler`, instead of the one that `training.sampler` names.
         data_dir: The folder of the datasets that are given by name.
@@ -70,6 +72,8 @@ class MultiTaskDataModule(LightningDataModule):
         training: TrainingConfig | Mapping[str, Any] | None = None,
         seed: int = 0,
         *,
+        split_seed: int | None = None,
+        split_file: str | Path | None = None,
         exclude: Datasets = (),
         sampler: Sampler | None = None,
         data_dir: str | Path | None = None,
@@ -84,7 +88,9 @@ class MultiTaskDataModule(LightningDataModule):
         sections = {"model": asdict(self.model_settings), "training": asdict(self.settings), "seed": seed}
         entries = {"datasets": _entries(self.datasets), "exclude": _entries(self.excluded)}
         data_dir = str(next(iter(self.datasets.values())).data_dir)
-        self.save_hyperparameters(sections | entries | {"data_dir": data_dir}, logger=False)
+        self._asked_split_seed, self._split_file = split_seed, str(split_file) if split_file else None
+        splitting = {"split_seed": split_seed, "split_file": self._split_file}
+        self.save_hyperparameters(sections | entries | splitting | {"data_dir": data_dir}, logger=False)
         if sampler is None and self.settings.sampler:
             sampler = components.build(self.settings.sampler, Sampler, "training.sampler")
         self.sampler = sampler or Sampler()
@@ -110,6 +116,8 @@ class MultiTaskDataModule(LightningDataModule):
             config.model,
             config.training,
             config.seed,
+            split_seed=config.split_seed,
+            split_file=config.split_file,
             exclude=registry.create_all(config.exclude, config.data_dir),
             cache_dir=config.cache_dir,
         )
@@ -156,10 +164,11 @@ class MultiTaskDataModule(LightningDataModule):
         """Read, tokenise and split the datasets. `setup` does this, and then plans the steps of training."""
         datasets, init = list(self.datasets.values()), self.model_settings.init
         saved, excluded = SavedModel(init) if init else None, list(self.excluded.values())
-        # Another seed than the initial model's would fill the test splits with posts that it has seen.
-        self.split_seed = split_seed(saved.manifest["training"]) if saved else self.seed
+        self.split_seed = self._choose_split_seed(saved)
         seen = saved.seen() if saved else None
-        self.tokens = prepare(datasets, self.tokenizer, self.cache_dir, self.split_seed, excluded, seen)
+        self.tokens = prepare(
+            datasets, self.tokenizer, self.cache_dir, self.split_seed, excluded, seen, self._split_file
+        )
         if self.settings.most_posts:
             for dataset in datasets:
                 sample_training(dataset.posts, self.settings.most_posts, self.seed)
@@ -246,6 +255,16 @@ class MultiTaskDataModule(LightningDataModule):
         chosen = np.linspace(0, len(names) - 1, min(size, len(names))).round().astype(int)
         posts = zip(names[chosen], np.concatenate(list(rows.values()))[chosen].tolist(), strict=True)
         return [self.tokenizer.first_window(self.tokens[name][row]) for name, row in posts]
+
+    def _choose_split_seed(self, saved: SavedModel | None) -> int:
+        """Another seed than the initial model's would fill the test splits with posts that it has seen."""
+        asked = self._asked_split_seed
+        if not saved:
+            return self.seed if asked is None else asked
+        earlier = split_seed(saved.manifest["training"])
+        if asked not in (None, earlier):
+            raise ConfigError(f"The initial model has seen the test posts of other splits. Set split_seed={earlier}.")
+        return earlier
 
     def _rows(self, split: int) -> ByDataset:
         return {name: dataset.rows(split) for name, dataset in self.datasets.items()}

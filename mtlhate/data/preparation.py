@@ -13,8 +13,10 @@ from mtlhate.data.cleaning import CLEANINGS, KEY_VERSIONS, Cleaner
 from mtlhate.data.copies import EMPTY, IDENTITY, link_cut_posts
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.joint_splits import split_together
+from mtlhate.data.split_file import apply_split_file
 from mtlhate.data.tokenizer import Tokenizer
 from mtlhate.errors import DataError
+from mtlhate.files import as_path
 from mtlhate.tasks import labels
 from mtlhate.tasks.single_label import SingleLabelTask
 
@@ -26,17 +28,20 @@ def prepare(
     seed: int = 0,
     excluded: Sequence[DatasetModule] = (),
     seen: np.ndarray | None = None,
+    split_file: str | None = None,
 ) -> dict[str, TokenCache]:
     """Read, tokenise and split datasets together, and return each one's token ids.
 
     Posts of the `excluded` datasets stay out of training and validation. Posts whose key is in `seen`, since an
-    earlier model trained on them, stay out of the test splits.
+    earlier model trained on them, stay out of the test splits. A `split_file` wins over the seed.
     """
     everything = [*datasets, *excluded]
     read_all(everything)
     tokens = {d.name: TokenCache(d.posts["text"], tokenizer, cache_dir, d.name) for d in everything}
     for dataset in everything:
         deduplicate(dataset, tokens[dataset.name].identities())
+    if split_file:
+        apply_split_file(datasets, as_path(split_file))
     split_together(datasets, seed, excluded, seen)
     return tokens
 

@@ -22,6 +22,7 @@ FORMAT = 4
 # These say where and how a run is carried out, not what it learns.
 FREE = (
     *("output", "data_dir", "cache_dir", "wandb"),
+    "split_file",  # the splits that it gives are compared with the data
     *("training.tokens_per_pass", "training.checkpoint_minutes", "training.accelerate"),
     *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy"),
     *("trainer.enable_progress_bar", "trainer.enable_model_summary", "trainer.log_every_n_steps", "trainer.profiler"),

@@ -25,13 +25,14 @@ class LocalFiles:
         self._digests: dict[Path, str] = {}
 
     def of_training(self, config: Config) -> list[str]:
-        """Return the digests of a training's encoder or initial model, and of the files of its own classes."""
+        """Return the digests of a training's encoder or initial model, its own classes' files and its split file."""
         if init := config.model.init:
             model = self._of(SavedModel(init).folder.rglob("*"))
         else:
             model = self.of_model(config.model.encoder)
         sources = {_source_file(path) for path in _class_paths(config)}
-        return model + self._of(filter(None, sources))
+        split_files = [as_path(config.split_file)] if config.split_file else []
+        return model + self._of(filter(None, sources)) + self._of(split_files)
 
     def of_model(self, name: str) -> list[str]:
         """Return the digests of a Transformers model's files, if it is a folder and no hub id."""

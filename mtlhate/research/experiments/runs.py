@@ -26,6 +26,7 @@ from mtlhate.training.run_folder import RunFolder, essentials
 EARLIER: dict[str, list[Any]] = {
     **{key: [None] for key in ("most_posts", "parent", "parent_labels", "most_deviation", "least_confidence")},
     **{key: [None] for key in ("task", "votes", "head", "loss", "target", "policy", "init", "weighting", "sampler")},
+    "split_seed": [None],
     "revision": [None],
     "sheet": [None],
     "lora": [None],
@@ -153,6 +154,7 @@ class Study:
         config = replace(
             Config(**{part.name: getattr(base, part.name) for part in fields(Config)}),
             seed=seed,
+            split_seed=None if base.split_seed == seed and not base.model.init else base.split_seed,  # the same run
             datasets=datasets,
             exclude=base.exclude | {name: base.datasets[name] for name in left_out},
             training=replace(base.training, select_on=[target] if chooses else []),
