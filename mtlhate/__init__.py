@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from mtlhate.training.callbacks.resume import AtomicCheckpointIO as AtomicCheckpointIO
     from mtlhate.training.callbacks.resume import ResumeCheckpoint as ResumeCheckpoint
     from mtlhate.training.callbacks.selection import SelectBest as SelectBest
+    from mtlhate.training.distillation.run import distill as distill
     from mtlhate.training.module import MultiTaskModule as MultiTaskModule
     from mtlhate.training.run import train as train
 
@@ -71,6 +72,7 @@ _HOMES = {
     "TransformersClassifier": "scoring.classifier",
     "UncertaintyWeighting": "tasks.weighting",
     "adapt": "training.adapt",
+    "distill": "training.distillation.run",
     "aggregate": "research.annotation.aggregation",
     "analyze": "research.analysis.report",
     "audit": "evaluation.audit.run",

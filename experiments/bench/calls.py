@@ -72,6 +72,10 @@ CALLS = {
         lambda given, out: m.audit(given.model, data_dir=given.data, output=out / "audit.html"),
     ),
     "adapt": ("adapt {model} {posts} -o {out}/new", lambda given, out: m.adapt(given.model, given.posts, out / "new")),
+    "distill": (
+        "distill {model} {posts} -o {out}/small --no-corpora",
+        lambda given, out: m.distill(given.model, given.posts, out / "small", corpora=False),
+    ),
     "export": ("export {model} -o {out}/onnx", lambda given, out: m.export(given.model, out / "onnx")),
     "explain": ("explain {model} {text}", lambda given, out: load(given).explain(given.text)),
     "zeroshot": ("zeroshot {encoder} {posts}", lambda given, out: m.zero_shot(given.encoder, given.posts)),

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import mtlhate
-from mtlhate.cli import analyze, annotate, audit, datasets, evaluate, scoring, serve, training, zeroshot
+from mtlhate.cli import analyze, annotate, audit, datasets, distill, evaluate, scoring, serve, training, zeroshot
 from mtlhate.console import ConsoleHandler, log
 from mtlhate.errors import MtlhateError, is_out_of_memory
 
@@ -23,7 +23,7 @@ app = typer.Typer(
 )
 for command in (
     *(training.demo, training.train, training.experiment),
-    *(scoring.predict, serve.serve, evaluate.evaluate, audit.audit, scoring.adapt, scoring.export),
+    *(scoring.predict, serve.serve, evaluate.evaluate, audit.audit, scoring.adapt, distill.distill, scoring.export),
     *(analyze.analyze, analyze.explain, zeroshot.zeroshot),
 ):
     app.command()(command)

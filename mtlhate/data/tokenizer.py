@@ -65,6 +65,10 @@ class Tokenizer:
         offsets = np.cumsum([0, *map(len, posts)], dtype=np.int32)
         return np.fromiter(chain.from_iterable(posts), np.int32, offsets[-1]), offsets
 
+    def decode(self, window: np.ndarray) -> str:
+        """Return the cleaned text that a window holds."""
+        return self._backend.decode(window.tolist())
+
     def count_unknown_characters(self, cleaned: str) -> int:
         """Return how many of a cleaned post's characters become the unknown token."""
         if cleaned.isascii() and max(map(len, cleaned.split()), default=0) <= LONGEST_WORD:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
-from huggingface_hub import EvalResult, ModelCardData
+from huggingface_hub import EvalResult, ModelCardData, RepoCard
 
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.splits import TRAIN
@@ -51,6 +51,17 @@ verdict's score reaches {threshold:.3f}. Macro-F1 on {before[posts]:,} of those 
 `examples.safetensors` keeps the encoder's vectors of those posts for further rounds of `mtlhate adapt`. It holds no
 text, but a vector tells much of what a post said. Scoring does not need the file.
 """
+DISTILLED = """---
+{metadata}
+---
+# Distilled hate-speech detector
+
+This model has {layers} layers of `{encoder}`. It learned to imitate a larger one, on {posts:,} posts. On
+{held_out:,} other posts it gave the teacher's verdict {same:.1%} of the time.
+
+**The rest of this card is the teacher's.** Its terms and limits also hold for this model, but its figures do not.
+
+{teacher}"""
 
 
 def model_card(model: Model, datasets: Sequence[DatasetModule], test: Mapping[str, Any]) -> str:
@@ -80,9 +91,22 @@ def adaptation_section(result: Mapping[str, Any], verdict: str, posts: int) -> s
     return ADAPTED.format(verdict=verdict, posts=posts, **result)
 
 
+def distilled_card(student: Model, teachers_card: str, result: Mapping[str, Any]) -> str:
+    """Write the card of a student, given the result of `distill`."""
+    encoder = student.training.get("encoder") or "an earlier model"
+    return DISTILLED.format(
+        metadata=_metadata(student, [], {}).to_yaml(),
+        layers=student.encoder.model.config.num_hidden_layers,
+        encoder=_hub_id(encoder) or PurePath(encoder).name,
+        same=result["agreement"]["problematic"]["same_verdict"],
+        teacher=RepoCard(teachers_card).text if teachers_card.startswith("---") else teachers_card,
+        **result,
+    )
+
+
 def _metadata(model: Model, datasets: Sequence[DatasetModule], test: Mapping[str, Any]) -> ModelCardData:
     """What the Hugging Face hub reads from a card. It names no licence, as that follows from the datasets' terms."""
-    on_hub = [_hub_id(settings["huggingface"]) for settings in model.training["datasets"].values()]
+    on_hub = [_hub_id(settings.get("huggingface")) for settings in model.training["datasets"].values()]
     languages = [HUB_LANGUAGES.get(code, code) for code in model.training.get("languages") or ()]
     results = [
         EvalResult(
@@ -102,7 +126,7 @@ def _metadata(model: Model, datasets: Sequence[DatasetModule], test: Mapping[str
         pipeline_tag="text-classification",
         tags=["mtlhate", "hate-speech", "content-moderation"],
         language=list(dict.fromkeys(languages)) or None,
-        base_model=_hub_id(model.training["encoder"]),
+        base_model=_hub_id(model.training.get("encoder")),
         datasets=list(dict.fromkeys(filter(None, on_hub))) or None,
         eval_results=results or None,
     )

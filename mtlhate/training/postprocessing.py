@@ -81,7 +81,7 @@ def finish(module: "MultiTaskModule", data: MultiTaskDataModule, errors: int = 0
         if warning := chance_warning(metrics["test"], next(iter(model.verdicts), None)):
             log.warning("%s", warning)
         model.ranges = measure_ranges(module.encoder, data.sample(TRAIN, RANGE_POSTS))
-        _measure_precisions(model, data.sample(VALIDATION, quantization.POSTS))
+        measure_precisions(model, data.sample(VALIDATION, quantization.POSTS))
     return outcome
 
 
@@ -157,7 +157,7 @@ def _languages(data: MultiTaskDataModule, earlier: list[str] | None) -> list[str
     return list(dict.fromkeys([*earlier, *find_languages(samples, data.tokenizer)]))
 
 
-def _measure_precisions(model: Model, windows: list[np.ndarray]) -> None:
+def measure_precisions(model: Model, windows: list[np.ndarray]) -> None:
     """Measure on the training device, then on the CPU. Where both have a precision, the worse result counts."""
     for device in dict.fromkeys([model.encoder.device, torch.device("cpu")]) if model.verdicts else ():
         model.encoder.to(device)
