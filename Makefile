@@ -22,7 +22,7 @@ tests/node/node_modules: tests/node/package.json
 test-avx2: .venv/installed-dev
 	ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 \
 		$(BIN)/pytest tests/model tests/scoring/test_detector.py tests/training/test_train.py \
-		-k "precision or bf16 or broken_operator or other_encoders or stored_model"
+		-k "precision or int8 or bf16 or broken_operator or other_encoders or stored_model"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

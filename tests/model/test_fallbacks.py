@@ -93,6 +93,26 @@ def test_bf16_can_be_asked_of_a_cpu_that_lacks_it(encoder, lacking):
     windows = random_windows(encoder)
     with no_avx512 if lacking == "AVX-512" else no_onednn, broken(FLOAT[0], removed) as reorder:
         assert not has_bf16(CPU)
-        assert precisions(encoder) == ["fp32"]
+        assert "bf16" not in precisions(encoder)
         assert relative_error(FrozenEncoder(encoder, "bf16")(windows), separately(encoder, windows)) < 0.03
+        assert not reorder.called
+
+
+@pytest.mark.parametrize("width", [64, 385])
+def test_int8_sums_do_not_overflow_on_the_largest_inputs_and_weights(width):
+    """`make test-avx2` runs this on the instructions that add neighbouring products in 16 bits."""
+    if not has_int8(CPU):
+        pytest.skip("this CPU has no int8")
+    weight = torch.rand(32, width, generator=torch.Generator().manual_seed(0)) / 10 + 0.9
+    weight[0], weight[1::2] = 1.0, -weight[1::2]
+    inputs = torch.ones(24, width)
+    product = products.Int8Product(weight, None, False, torch.ones(width), torch.float32)
+    assert relative_error(product(inputs), inputs @ weight.T) < 0.01
+
+
+def test_a_cpu_other_than_x86_scores_with_torchs_public_operators(encoder):
+    encoder = load(encoder)
+    with mock.patch("platform.machine", lambda: "aarch64"), broken(FLOAT[0], removed) as reorder:
+        assert precisions(encoder) == ["fp32"]
+        assert_every_precision_is_right(encoder)
         assert not reorder.called

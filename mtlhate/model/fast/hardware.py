@@ -15,7 +15,8 @@ def has_bf16(device: torch.device) -> bool:
     """Return whether the device has native bf16. Emulated, it is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return has_onednn(device) and _has_avx512("bf16")
+    has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"  # ATEN_CPU_CAPABILITY can lower it
+    return has_onednn(device) and has_avx512 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def has_fp16(device: torch.device) -> bool:
@@ -36,8 +37,8 @@ def without_cudnn_attention() -> AbstractContextManager[None]:
 
 
 def has_int8(device: torch.device) -> bool:
-    """Return whether the device has the VNNI instructions, without which oneDNN's int8 sums overflow."""
-    return has_onednn(device) and _has_avx512("vnni")
+    """Return whether the device is an x86 CPU with AVX2 or more, on which int8 is faster than fp32."""
+    return has_onednn(device) and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
 
 def has_onednn(device: torch.device) -> bool:
@@ -58,8 +59,3 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
-
-
-def _has_avx512(extension: str) -> bool:
-    allowed = torch.backends.cpu.get_cpu_capability() == "AVX512"  # ATEN_CPU_CAPABILITY can lower it
-    return allowed and bool(torch.cpu.get_capabilities().get(f"avx512_{extension}"))

@@ -34,7 +34,7 @@ class Int8Product:
     def __init__(self, weight: Tensor, bias: Tensor | None, gelu: bool, ranges: Tensor, dtype: torch.dtype) -> None:
         self.smoothing = (weight.abs().amax(0).clamp(min=1e-4) / ranges.clamp(min=1e-4)).sqrt()
         weight = weight / self.smoothing
-        scales = weight.abs().amax(1).clamp(min=1e-8) / 127
+        scales = _weight_scales(weight)
         packed = torch.ops.onednn.qlinear_prepack((weight / scales[:, None]).round().to(torch.int8), None)
         self.weight = (packed, scales, torch.zeros(len(weight), dtype=torch.int64))
         self.bias = torch.zeros(len(weight)) if bias is None else bias.detach()
@@ -50,6 +50,16 @@ class Int8Product:
         outputs = torch.ops.onednn.qlinear_pointwise(codes, 1.0, 128, *self.weight, *nothing_fused)
         torch.addcmul(self.bias, outputs, scales, out=outputs)
         return (torch.ops.aten.gelu_(outputs) if self.gelu else outputs).to(self.dtype)
+
+
+def _weight_scales(weight: Tensor) -> Tensor:
+    """AVX2 adds two neighbouring products in 16 bits, so the sum of their weights must fit in int8 too.
+
+    That costs a fraction of a bit, where the usual remedy of 7-bit weights costs a whole one. CPUs with VNNI have no
+    such limit, but take the same scales, so that what was measured on one CPU holds on any other.
+    """
+    neighbours = weight[:, :-1:2] + weight[:, 1::2]
+    return torch.cat([weight, neighbours], 1).abs().amax(1).clamp(min=1e-8) / 127
 
 
 @cache
