@@ -93,6 +93,7 @@ def test_add_a_dataset(desk, encoder):
     counts.assign(text=CHAT["message"]).to_csv("voted.csv")
     counts.assign(text=CHAT["message"], toxic=1 - counts["neither"], threat=counts["hate"]).to_csv("wiki.csv")
     counts.assign(text=CHAT["message"], offensiveness=5 * counts["hate"]).to_csv("ratings.csv")
+    FORUM.assign(text=FORUM["post"], parent=CHAT["message"]).to_csv("replies.csv")
     for command in commands("datasets.md"):
         cli(
             *command,

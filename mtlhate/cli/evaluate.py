@@ -29,6 +29,7 @@ def evaluate(
     data_dir: options.DataDir = None,
     as_json: options.AsJson = False,
     text_column: options.TextColumn = None,
+    context_column: options.ContextColumn = None,
     label_column: Annotated[
         list[str] | None, Option(help="The column with the labels; repeat it for several. Default: label.")
     ] = None,
@@ -74,6 +75,7 @@ def evaluate(
         prevalence=prevalence,
         data_dir=data_dir,
         text_column=text_column,
+        context_column=context_column,
         label_column=label_column,
         problematic=problematic or (),
         harmless=harmless or (),

@@ -18,6 +18,9 @@ Overrides = Annotated[list[str] | None, Argument(metavar="[key=value]...", help=
 DataDir = Annotated[Path | None, Option(help="Where the corpora lie. Default: $MTLHATE_DATA, else the user's cache.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 TextColumn = Annotated[str | None, Option(help="The posts' column, or a dotted path. Default: text, or similar.")]
+ContextColumn = Annotated[
+    str | None, Option(help="The column with what each post answers. Default: one that is named as in training.")
+]
 AuthorColumn = Annotated[str | None, Option(help="The column with the authors. Default: author, user or username.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="For whatever is drawn at random.")]
 Head = Annotated[str | None, Option(help="A dataset of the model, whose head gives the labels. Default: the verdict.")]

@@ -25,6 +25,7 @@ def predict(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Tables, folders of parts or globs; - for stdin.")],
     output: Annotated[Path, Option("--output", "-o", help="A file, whose suffix sets the format; - for stdout.")],
     text_column: options.TextColumn = None,
+    context_column: options.ContextColumn = None,
     heads: Annotated[bool, Option("--heads", help="Add each dataset's own label and probabilities.")] = False,
     verdict: options.Verdict = None,
     policy: options.Policy = None,
@@ -66,7 +67,7 @@ def predict(
     )
     detector = load(device=first, precision=precision)
     if is_pipe:
-        _score_pipe(detector, text_column, heads)
+        _score_pipe(detector, text_column, context_column, heads)
         return
     source = files if len(files) > 1 else files[0]
     rows = score_file(
@@ -74,6 +75,7 @@ def predict(
         source,
         output,
         text_column=text_column,
+        context_column=context_column,
         heads=heads,
         helpers=[partial(load, device=name, precision=detector.precision) for name in further],
         encoding=encoding,
@@ -85,13 +87,13 @@ def predict(
     log.info("Wrote %s rows to %s (%s, %s)", f"{rows:,}", output, detector.precision, rule)
 
 
-def _score_pipe(detector: "Detector", text_column: str | None, heads: bool) -> None:
+def _score_pipe(detector: "Detector", text_column: str | None, context_column: str | None, heads: bool) -> None:
     """Score stdin to stdout. A reader that has had enough, such as `head`, ends it quietly."""
     from mtlhate import score_stream
 
     source, output = cast(BufferedIOBase, sys.stdin.buffer), cast(BufferedIOBase, sys.stdout.buffer)
     try:
-        score_stream(detector, source, output, text_column=text_column, heads=heads)
+        score_stream(detector, source, output, text_column=text_column, context_column=context_column, heads=heads)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), output.fileno())  # Python flushes once more as it exits
 

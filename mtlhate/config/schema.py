@@ -67,6 +67,7 @@ class DatasetConfig:
     loss: Any = component()
     categories: Any = None
     target: str | None = None
+    context: str | None = None
 
 
 @dataclass

@@ -16,6 +16,8 @@ Changes = dict[tuple[int, int, str], list[np.ndarray]]  # the new windows of pos
 class Augmenter:
     """Changes some of one dataset's training posts. The change depends only on the seed, the epoch and the row.
 
+    A changed post loses its context, from which the model also learns to do without one.
+
     Args:
         collator: The dataset's collator, which has its texts and token ids.
         disguise_rate: The share of posts that are disguised.
@@ -44,7 +46,7 @@ class Augmenter:
         for post in self._chosen(epoch)[examples.rows].any(1).nonzero()[0].tolist():
             if len(examples.windows[post]) == 1:
                 key = (epoch, int(examples.rows[post]), examples.texts[post])
-                ids = self.collator.tokenizer.without_special_tokens(examples.windows[post][0])
+                ids = self.collator.tokenizer.post_ids(examples.windows[post][0])
                 examples.windows[post] = self.ready.get(key) or self._changed(*key, ids)
 
     def changes(self, rows: np.ndarray, epoch: int) -> Changes:

@@ -107,6 +107,7 @@ class Collator:
     tokenizer: Tokenizer
     tokens: TokenCache
     scale: float = 1.0
+    contexts: TokenCache | None = None
     weights: np.ndarray = field(init=False)
     shared: dict[str, Targets] = field(init=False)
 
@@ -123,6 +124,8 @@ class Collator:
         rows = batch.rows
         shared = {head: targets[rows] for head, targets in self.shared.items()}
         windows = [self.tokenizer.windows(ids) for ids in self._token_ids(batch)]
+        if self.contexts:
+            windows = list(map(self.tokenizer.with_context, windows, map(self.contexts.__getitem__, rows.tolist())))
         return Examples(rows, batch.texts, windows, Targets(batch.targets, self.weights[rows]), shared, self.scale)
 
     def _token_ids(self, batch: Rows) -> list[np.ndarray]:

@@ -129,8 +129,8 @@ class DatasetModule(LightningDataModule):
     def read(self) -> pd.DataFrame:
         """Return a row for each post, with the column `text` and the label columns.
 
-        The settings `group` and `split` can name any other column; columns with those names are their defaults.
-        A column `dropped` gives the reason to leave a row out.
+        The settings `group`, `split` and `context` can name any other column. Columns with those names are the
+        defaults of the first two. A column `dropped` gives the reason to leave a row out.
         """
         raise NotImplementedError("a DatasetModule must implement read()")
 
@@ -182,6 +182,8 @@ class DatasetModule(LightningDataModule):
         if group := self.column_for("group", table):
             names = self.cells_of(table, group).str.strip().str.casefold()
             posts["group"] = pd.util.hash_array(names.where(names != "", posts["text"]).to_numpy(object))
+        if self.settings.context:
+            posts["context"] = self.cells_of(table, self.detail_column(self.settings.context))
         self.details = pd.DataFrame({name: self.cells_of(table, self.detail_column(name)) for name in self.breakdown})
         self._texts = pa.array(posts["text"])
         load_labels(self, table)
@@ -194,7 +196,7 @@ class DatasetModule(LightningDataModule):
         return setting if setting in table and named in (None, "publisher") else named
 
     def detail_column(self, name: str) -> str:
-        """Return the column in which `read` puts a column of the breakdown."""
+        """Return the column in which `read` puts a context, the targeted groups, or a part of the breakdown."""
         return name
 
     def target_columns(self) -> dict[str, str]:

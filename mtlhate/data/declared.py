@@ -29,7 +29,8 @@ class Declared(DatasetModule):
             raise ConfigError(f"Dataset '{self.name}' has both 'label' and 'votes'. Keep one.")
         optional = {"split": settings.split, "group": settings.group}
         targets = {ours: theirs for theirs, ours in self.target_columns().items()}
-        details = {self.detail_column(name): name for name in [*self.breakdown, settings.target] if name}
+        named = [*self.breakdown, settings.target, settings.context]
+        details = {self.detail_column(name): name for name in named if name}
         chosen = {ours: theirs for ours, theirs in optional.items() if theirs}
         return {"text": settings.text or "text"} | targets | details | chosen
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 def load_labels(dataset: "DatasetModule", table: pd.DataFrame) -> None:
     """Give a dataset its task and targets, and drop the rows without a usable label."""
     task = dataset.task = _new_task(dataset)
+    task.reads_context = bool(dataset.settings.context)
     renames = dataset.label_renames(table)
     cells = pd.DataFrame({name: dataset.cells_of(table, column) for name, column in dataset.target_columns().items()})
     has_votes = bool(dataset.settings.votes or (dataset.votes and not dataset.settings.label))

@@ -27,7 +27,7 @@ from mtlhate.data.category_labels import choose_categories
 from mtlhate.data.copies import IDENTITY, is_among, traces
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.joint_splits import link_hierarchy
-from mtlhate.data.preparation import prepare
+from mtlhate.data.preparation import context_tokens, prepare
 from mtlhate.data.saved import SavedModel, split_seed
 from mtlhate.data.schedule import ByDataset, Sampler, Schedule, Share, StepSampler, oversampled, share_in_turn
 from mtlhate.data.splits import TEST, TRAIN, VALIDATION, drop, sample_training
@@ -182,7 +182,10 @@ class MultiTaskDataModule(LightningDataModule):
             raise ConfigError(f"'{suite.name}' is a test suite, with no posts to train on. {remedy}")
         self.split()
         link_hierarchy(list(self.datasets.values()))
-        self.lengths = {name: self.tokenizer.window_lengths(self.tokens[name].lengths) for name in self.datasets}
+        self.contexts = context_tokens(list(self.datasets.values()), self.tokenizer, self.cache_dir)
+        lengths = {name: self.tokens[name].lengths for name in self.datasets}
+        lengths |= {name: lengths[name] + context.lengths for name, context in self.contexts.items()}
+        self.lengths = {name: self.tokenizer.window_lengths(own) for name, own in lengths.items()}
         self._training_rows = self._rows(TRAIN)
         for name, dataset in self.datasets.items():
             dataset.task.fit(dataset.targets[self._training_rows[name]])
@@ -288,7 +291,7 @@ class MultiTaskDataModule(LightningDataModule):
         for name, dataset in self.datasets.items():
             posts_per_step = sizes[name] / self.schedule.steps
             scale = dataset.settings.weight * importance[name] / mean_importance / posts_per_step
-            collator = Collator(dataset, self.tokenizer, self.tokens[name], scale)
+            collator = Collator(dataset, self.tokenizer, self.tokens[name], scale, self.contexts.get(name))
             collator.weigh(epoch[name], self.settings.class_balance)
             self._collators[name] = dataset.collate = collator
 

@@ -33,7 +33,7 @@ def open_posts(
     options: TableOptions | None = None,
     trained: Collection[DatasetConfig] = (),
 ) -> Table:
-    """Open a table of posts. `named` has the user's name for the column `text`, and maybe for `label`.
+    """Open a table of posts. `named` has the user's name for the column `text`, and maybe for others.
 
     One that is None may have a usual name, or that of a file that the model was `trained` on; but not both.
     """

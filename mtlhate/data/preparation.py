@@ -10,11 +10,11 @@ from mtlhate.config import ModelConfig
 from mtlhate.data import splits
 from mtlhate.data.cache import TokenCache, identities
 from mtlhate.data.cleaning import CLEANINGS, KEY_VERSIONS, Cleaner
-from mtlhate.data.copies import EMPTY, IDENTITY, link_cut_posts
+from mtlhate.data.copies import EMPTY, IDENTITY, hash64, link_cut_posts
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.joint_splits import split_together
 from mtlhate.data.split_file import apply_split_file
-from mtlhate.data.tokenizer import Tokenizer
+from mtlhate.data.tokenizer import CONTEXT_CHARS, Tokenizer
 from mtlhate.errors import DataError
 from mtlhate.files import as_path
 from mtlhate.tasks import labels
@@ -46,6 +46,14 @@ def prepare(
     return tokens
 
 
+def context_tokens(datasets: Sequence[DatasetModule], tokenizer: Tokenizer, cache_dir: Path) -> dict[str, TokenCache]:
+    """Return the token ids of the contexts, for each dataset that has them."""
+    contexts = {d.name: d.posts["context"].str.slice(-CONTEXT_CHARS) for d in datasets if "context" in d.posts}
+    return {
+        name: TokenCache(texts, tokenizer, cache_dir, f"the contexts of {name}") for name, texts in contexts.items()
+    }
+
+
 def split(datasets: Sequence[DatasetModule], seed: int = 0) -> None:
     """Split datasets that are loaded as `prepare` does, where there is no tokenizer to tell copies of a post by."""
     clean = Cleaner(CLEANINGS[ModelConfig.cleaning], KEY_VERSIONS[ModelConfig.cleaning])
@@ -71,11 +79,16 @@ def read_anew(dataset: DatasetModule) -> None:
 
 
 def deduplicate(dataset: DatasetModule, found: pd.DataFrame) -> None:
-    """Drop empty and repeated posts, given the `copy`, `key` and `opening` of each row."""
+    """Drop empty and repeated posts, given the `copy`, `key` and `opening` of each row.
+
+    A post in another context is no repeat, as it may mean something else. It keeps its `key`, and so its split.
+    """
     posts = dataset.posts
     posts[IDENTITY] = found
     link_cut_posts([posts])
     splits.drop(posts, posts["copy"] == EMPTY, "empty")
+    if "context" in posts:
+        posts["copy"] ^= np.array([hash64(text) if text else 0 for text in posts["context"].str.strip()], np.uint64)
     if dataset.task.averages_copies:
         _average_copies(dataset)
     splits.drop_duplicates(posts)

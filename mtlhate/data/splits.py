@@ -1,7 +1,8 @@
 """Which rows are kept, and on which side of the split each lies.
 
 A table of posts has the columns `text`, `label` (the number of its class, or of another task's stratum), `copy`, `key`
-and `opening` (see `copies`), `split`, and `dropped`: the reason, or "" for a row in use. It may have `group`.
+and `opening` (see `copies`), `split`, and `dropped`: the reason, or "" for a row in use. It may have `group`
+and `context`.
 """
 
 from collections.abc import Mapping, Sequence

@@ -13,6 +13,7 @@ from mtlhate.data.cleaning import CLEANINGS, KEY_VERSIONS, NAME_EMOJI, Cleaner, 
 from mtlhate.data.windowing import cut, find_sentence_ends
 
 LONGEST_WORD = 100  # characters; WordPiece makes a longer word one unknown token
+CONTEXT_CHARS = 5000  # from the end of a context; no window has room for more
 
 
 class Tokenizer:
@@ -41,6 +42,7 @@ class Tokenizer:
         ids, ordinary = np.array(probe.ids, np.int32), np.flatnonzero(np.array(probe.special_tokens_mask) == 0)
         self.prefix, self.suffix = ids[: ordinary[0]], ids[ordinary[-1] + 1 :]
         self.room = window - len(self.prefix) - len(self.suffix)
+        self.separator = int(self.suffix[0] if len(self.suffix) else self.prefix[0])  # between a context and its post
 
     @classmethod
     def from_pretrained(cls, settings: ModelConfig) -> "Tokenizer":
@@ -85,9 +87,25 @@ class Tokenizer:
         """Return the start of a post, as much of it as fits, between the special tokens."""
         return np.concatenate([self.prefix, ids[: self.room], self.suffix])
 
-    def without_special_tokens(self, window: np.ndarray) -> np.ndarray:
-        """Return the ids that a window holds between its special tokens."""
-        return window[len(self.prefix) : len(window) - len(self.suffix)]
+    def context_ids(self, contexts: Sequence[str]) -> list[np.ndarray]:
+        """Clean the ends of raw contexts, and return each one's token ids."""
+        return self([context[-CONTEXT_CHARS:].encode(errors="replace").decode() for context in contexts])
+
+    def with_context(self, windows: list[np.ndarray], context: np.ndarray) -> list[np.ndarray]:
+        """Put as much of a context's end before the post as each window has room for. The post is never cut."""
+        extended = []
+        for window in windows:
+            count = min(len(context), self.window - len(window) - 1)
+            if count > 0:
+                window = np.insert(window, len(self.prefix), [*context[-count:], self.separator])
+            extended.append(window)
+        return extended
+
+    def post_ids(self, window: np.ndarray) -> np.ndarray:
+        """Return the ids of the post in a window, without the special tokens and any context."""
+        ids = window[len(self.prefix) : len(window) - len(self.suffix)]
+        separators = np.flatnonzero(ids == self.separator)
+        return ids[separators[-1] + 1 :] if len(separators) else ids
 
     def window_lengths(self, lengths: np.ndarray) -> np.ndarray:
         """Return the length of a window of each post, given the number of its token ids."""

@@ -16,11 +16,13 @@ from mtlhate.evaluation.head_files import HeadFile, head_file, head_named
 from mtlhate.evaluation.labelled import dataset_for, held_out_posts, names_a_file, path_or_frame
 from mtlhate.evaluation.report import write_report
 from mtlhate.evaluation.scored import ScoredPosts
+from mtlhate.evaluation.sides import LabelledFile
 from mtlhate.evaluation.thresholds import at_prevalence, prevalence_weights
 from mtlhate.files import as_path
 from mtlhate.model.folder import Model
 from mtlhate.reports.pages import require_page
 from mtlhate.scoring.classifier import Scorer, load_scorer, model_of
+from mtlhate.scoring.context import NO_CONTEXT, trained_context
 from mtlhate.tasks import labels
 
 
@@ -34,6 +36,7 @@ def evaluate(
     prevalence: float | None = None,
     data_dir: str | Path | None = None,
     text_column: str | None = None,
+    context_column: str | None = None,
     label_column: str | Sequence[str] | None = None,
     problematic: Sequence[str] = (),
     harmless: Sequence[str] = (),
@@ -59,6 +62,7 @@ def evaluate(
         prevalence: The share of problematic posts that you expect, such as 0.02, for the precision that follows.
         data_dir: The folder in which the corpora lie.
         text_column: The file's column with the posts, if it has no usual name.
+        context_column: The column with what each post answers. The default is one that is named as in training.
         label_column: The file's column with the labels, if it is not `label`; or several columns of yes and no.
         problematic: The labels that count as problematic.
         harmless: The file's harmless labels, with "" for a blank. With both sides named, others are left out.
@@ -95,6 +99,7 @@ def evaluate(
     if module is None:
         one_column = replace(given, label=next(iter(labels.listed(label_column)), None))
         module = dataset_for(reader, one_column, problematic, harmless, data_dir, trust_code)
+    _choose_context(module, context_column, models)
     module.breakdown = labels.listed(by) or module.breakdown
     posts = held_out_posts(module, reader, None if problematic else category, others=models[1:])
     truth = posts["problematic"].dropna().astype(bool)
@@ -121,7 +126,21 @@ def _best_informed_first(scorers: list[Scorer], given: DatasetConfig) -> list[Mo
     """The mtlhate models, of which the first reads the labels: one that trained on the dataset, if any."""
     models = list(filter(None, map(model_of, scorers)))
     name = given.path if isinstance(given.path, str) else None
-    return sorted(models, key=lambda model: name not in model.datasets)
+    return sorted(models, key=lambda model: (name not in model.datasets, not model.heads.reads_context))
+
+
+def _choose_context(module: DatasetModule, named: str | None, models: list[Model]) -> None:
+    """Have a dataset read its contexts. One that a model trained on has them if it had them then."""
+    readers = [model for model in models if model.heads.reads_context]
+    if named and not readers:
+        raise ConfigError(NO_CONTEXT)
+    if isinstance(module, LabelledFile | HeadFile):
+        found = (trained_context(model, module.source.header) for model in readers)
+        module.settings.context = named or next(filter(None, found), None)
+    elif named and module.name in models[0].datasets and named != module.settings.context:
+        raise ConfigError(f"'{module.name}' is evaluated with the context that it trained with. Name a file instead.")
+    elif named:
+        module.settings.context = named
 
 
 def _result(scored: ScoredPosts, errors: int, prevalence: float | None, weights: pd.Series | None) -> dict[str, Any]:

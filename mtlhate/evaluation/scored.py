@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mtlhate.console import log
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.evaluation.categories import VERDICT, flags_for, labelled_category
 from mtlhate.evaluation.labelled import row_counts
 from mtlhate.evaluation.rates import group_names, rates, rates_by
 from mtlhate.evaluation.thresholds import JudgedScore
+from mtlhate.model.folder import Model
 from mtlhate.scoring.classifier import Scorer, model_of
 from mtlhate.scoring.detector import Detector
 from mtlhate.scoring.outputs import Columns
@@ -51,7 +53,7 @@ class ScoredPosts:
         if len(self.truth) and self.category == VERDICT and isinstance(scorer, Detector):
             scorer.require_verdict()
         self.targets = _targets_for(self.task, module, posts.index.to_numpy()) if self.task else np.empty(0)
-        self.predicted, by_head = _predict(scorer, posts["text"])
+        self.predicted, by_head = _predict(scorer, posts["text"], _contexts_for(model, posts))
         self.predictions = by_head[self.task.name] if self.task else np.empty(0)
 
     @cached_property
@@ -159,11 +161,19 @@ class ScoredPosts:
         return np.nanmean(np.abs(self.predictions - self.targets), axis=1)
 
 
-def _predict(scorer: Scorer, texts: pd.Series) -> tuple[pd.DataFrame, Columns]:
+def _contexts_for(model: Model | None, posts: pd.DataFrame) -> pd.Series | None:
+    """The posts' contexts, if they have them and the model reads them."""
+    if "context" in posts and not (model and model.heads.reads_context):
+        log.warning("A model that was trained without context is measured on the posts alone.")
+        return None
+    return posts.get("context")
+
+
+def _predict(scorer: Scorer, texts: pd.Series, contexts: pd.Series | None) -> tuple[pd.DataFrame, Columns]:
     """The columns of `predict` with every verdict's score, and each head's predictions as one array."""
     if not isinstance(scorer, Detector):
         return scorer.predict(texts), {}
-    outputs = scorer.outputs(texts)
+    outputs = scorer.outputs(texts, context=contexts)
     by_verdict = {f"{verdict}_score": scores for verdict, scores in outputs.scores.items()}
     return pd.DataFrame(scorer.columns(outputs) | by_verdict, texts.index), outputs.predictions
 

@@ -16,6 +16,7 @@ from mtlhate.model.fast.hardware import has_bf16, keep_freed_memory, without_cud
 from mtlhate.model.fast.layout import Layout
 from mtlhate.model.fast.packing import Pack, Windows, lengths_of, round_up, to_device, with_fillers
 from mtlhate.model.fast.trials import passes_trial
+from mtlhate.model.pooling import packed_means, padded_means
 
 
 class Encoder(nn.Module):
@@ -44,6 +45,7 @@ class Encoder(nn.Module):
         self.has_adapters = hasattr(model, "peft_config")
         self.is_checkpointed = is_checkpointed
         self.gpu_attention: type[FlashAttention] | None = None
+        self.separator: int | None = None  # the token that ends a context, in a model that reads one
 
     @property
     def device(self) -> torch.device:
@@ -73,21 +75,26 @@ class Encoder(nn.Module):
             return torch.cat([row[: len(window)] for row, window in zip(rows, windows, strict=True)])
         return self._packed_states(*self._pack(windows))[: lengths_of(windows).sum()]
 
+    def pool(self, states: Tensor, windows: Windows) -> Tensor:
+        """Return what `forward` does, given the windows' `token_states`. So one pass can serve both."""
+        pack = Pack.of(windows, lengths_of(windows), self.device)
+        if self.pooling != "mean":
+            return self._pool_first(states[pack.bounds[:-1]])
+        return packed_means(states, pack, self.separator)
+
     def packed(self, pack: Pack, attend: Attention) -> Tensor:
         """Return one pooled vector for each window of a pack, its fillers included."""
         if self.pooling != "mean":
             first_tokens = pack.bounds[:-1].clamp(max=len(pack.ids) - 1)
             return self._pool_first(self._packed_states(pack, attend, keep=first_tokens))
-        states = self._packed_states(pack, attend)
-        lengths = pack.bounds.diff().clamp(min=1)
-        return states.new_zeros(len(lengths), self.width).index_add(0, pack.owners, states) / lengths[:, None]
+        return packed_means(self._packed_states(pack, attend), pack, self.separator)
 
     def padded(self, ids: Tensor, mask: Tensor) -> Tensor:
         """Return pooled vectors by the model's own forward pass. This is the reference, and what is exported."""
         states = self._padded_states(ids, mask)
         if self.pooling != "mean":
             return self._pool_first(states[:, 0])
-        return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+        return padded_means(states, ids, mask, self.separator)
 
     def check(self) -> None:
         """Compare the packed pass and the GPU's kernels with the plain ones on this device, and drop what differs."""

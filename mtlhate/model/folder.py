@@ -49,6 +49,9 @@ class Model:
     objective: dict[str, Tensor] = field(default_factory=dict)  # what the losses and the task weighting have learned
     examples: dict[str, np.ndarray] = field(default_factory=dict)  # what `adapt` was given; see training/examples.py
 
+    def __post_init__(self) -> None:
+        self.encoder.separator = self.tokenizer.separator if self.heads.reads_context else None
+
     @property
     def datasets(self) -> dict[str, DatasetConfig]:
         """The settings that each dataset was trained with. The only task that they can name is the loaded one."""

@@ -59,6 +59,11 @@ class Heads(nn.ModuleDict):
         """The tasks that have a say in verdicts."""
         return [task for task in self.tasks if task.problematic]
 
+    @property
+    def reads_context(self) -> bool:
+        """Whether any task learned from posts with their context."""
+        return any(task.reads_context for task in self.tasks)
+
     def lineage(self, task: Task) -> list[Task]:
         """Return the tasks from the top of a task's hierarchy down to the task itself."""
         parent = next((other for other in self.tasks if other.name == task.parent), None)

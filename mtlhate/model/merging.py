@@ -24,6 +24,7 @@ def as_saved(encoder: Encoder, device: torch.device) -> Encoder:
         weights = model.state_dict() | _merged_weights(model)
         stock = type(model).from_pretrained(None, config=model.config, state_dict=weights, dtype=torch.float32)
     merged = Encoder(stock, encoder.pooling, encoder.window).eval()
+    merged.separator = encoder.separator
     windows = encoder.random_windows([5, 11, encoder.window])
     expected = encoder(windows)
     if not (merged(windows) - expected).norm() <= TOLERANCE * expected.norm():

@@ -5,7 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from mtlhate.data.cleaning import MAX_POST_CHARS
 from mtlhate.data.posts import open_posts, with_columns
 from mtlhate.errors import OutputError
 from mtlhate.files import as_path
+from mtlhate.scoring.context import Reply, require_context, trained_context
 from mtlhate.scoring.detector import CHUNK, Detector, warn_of_unreadable
 from mtlhate.scoring.outputs import mark_unreadable
 from mtlhate.scoring.parts import Parts
@@ -36,6 +37,7 @@ def score_file(
     output: str | Path,
     *,
     text_column: str | None = None,
+    context_column: str | None = None,
     heads: bool = False,
     workers: int | None = None,
     helpers: Sequence[Callable[[], Detector]] = (),
@@ -51,6 +53,7 @@ def score_file(
         source: A file, a folder of parts, a glob, or a list of these.
         output: The file to write. Its suffix sets the format.
         text_column: The column with the posts, or the dotted path of a nested one.
+        context_column: The column with what each post answers. The default is one that is named as in training.
         heads: Whether to add every verdict's score, and each dataset's own label and probabilities.
         workers: How many processes clean and tokenise for each detector. By default a GPU gets the spare cores.
         helpers: For each further GPU, a function that loads the same detector there. Each runs in a new process.
@@ -64,6 +67,10 @@ def score_file(
     earlier = _stamp(output)
     options = TableOptions(**table_options, keep_damaged=True)
     table = open_posts(source, {"text": text_column}, options, detector.model.datasets.values())
+    if context_column:
+        require_context(detector.model)
+    if context_column := context_column or trained_context(detector.model, table.header):
+        table = open_posts(source, {"text": table.names[0], "context": context_column}, options)
     with Parts(output, _digest(detector, table, heads)) as parts, ExitStack() as beside:
         survey = _survey(table, output)
         further_parts = max(survey.parts - 1, 0)
@@ -94,9 +101,15 @@ class PartPosts:
     texts: list[str]
     problems: list[str | None]  # what was wrong with each row
     incomplete: np.ndarray  # where the text is not the whole post as it was written
+    contexts: list[str] = field(default_factory=list)
+
+    @property
+    def to_score(self) -> list[Any]:
+        """The posts, with their contexts if there are any."""
+        return list(map(Reply, self.texts, self.contexts)) if self.contexts else self.texts
 
     @classmethod
-    def of(cls, chunk: pa.Table, column: str) -> "PartPosts":
+    def of(cls, chunk: pa.Table, column: str, context_column: str | None = None) -> "PartPosts":
         """Take the posts from a chunk, in which the reader may have marked some rows already."""
         marks = values_at(chunk, PROBLEM) if PROBLEM in chunk.column_names else [None] * len(chunk)
         posts = cls([], [as_text(mark) or None for mark in marks], np.zeros(len(chunk), bool))
@@ -111,7 +124,14 @@ class PartPosts:
             posts.texts.append(text[:MAX_POST_CHARS])
             if problem:
                 posts.problems[row], posts.incomplete[row] = problem, True
+        if context_column:
+            posts.contexts = list(map(_as_context, values_at(chunk, context_column)))
         return posts
+
+
+def _as_context(cell: Any) -> str:
+    """A list holds the earlier turns, in their order."""
+    return "\n".join(map(as_text, cell)) if isinstance(cell, list) else as_text(cell)
 
 
 @dataclass
@@ -134,7 +154,7 @@ def _survey(table: Table, output: Path) -> Survey:
         survey.empty += len([text for text in posts.texts if not text.strip()])
         survey.marked += len(list(filter(None, posts.problems)))
     notes = Counter({"empty and given the score 0": survey.empty, f"marked in {PROBLEM!r}": survey.marked})
-    table.report(survey.rows, {"text": column}, notes)
+    table.report(survey.rows, dict(zip(("text", "context"), table.names, strict=False)), notes)
     return survey
 
 
@@ -167,12 +187,12 @@ class Job:
     def score(self, detector: Detector, wait: bool) -> None:
         """Score the parts that no other process has taken. With `wait`, wait for those too, or take them over."""
 
-        def claimed() -> Iterator[tuple[tuple[int, pa.Table, PartPosts, BaseFileLock], list[str]]]:
+        def claimed() -> Iterator[tuple[tuple[int, pa.Table, PartPosts, BaseFileLock], list[Any]]]:
             for index, chunk in enumerate(self.table.batches(CHUNK)):
                 if lock := self.parts.claim(index, wait):
                     locks.callback(lock.release)
-                    posts = PartPosts.of(chunk, self.table.names[0])
-                    yield (index, chunk, posts, lock), posts.texts
+                    posts = PartPosts.of(chunk, *self.table.names)
+                    yield (index, chunk, posts, lock), posts.to_score
                 else:
                     bars.advance(bar, len(chunk))
 

@@ -18,8 +18,9 @@ from mtlhate.hub import has_file, is_hub_id, load_config_and_tokenizer, load_wei
 from mtlhate.model.fast.devices import pick_device
 from mtlhate.model.fast.hardware import without_cudnn_attention
 from mtlhate.model.folder import Model
-from mtlhate.scoring.detector import Detector, as_text
+from mtlhate.scoring.detector import Detector
 from mtlhate.scoring.forking import release_threads_at_fork
+from mtlhate.scoring.outputs import as_text
 
 BATCH_TOKENS = 2048
 DTYPES = {"auto": torch.float32, "fp32": torch.float32, "bf16": torch.bfloat16}

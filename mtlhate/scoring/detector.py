@@ -13,18 +13,18 @@ import pyarrow as pa
 import torch
 
 from mtlhate.console import log, progress
-from mtlhate.data.cleaning import refuse_overlong
 from mtlhate.errors import ConfigError, DataError, ModelError, suggest
 from mtlhate.model.fast.devices import pick_device
 from mtlhate.model.fast.frozen import FrozenEncoder, precisions
 from mtlhate.model.folder import Model
 from mtlhate.scoring.actions import ActionThresholds
 from mtlhate.scoring.chunks import chunks_of
+from mtlhate.scoring.context import replies, require_context
 from mtlhate.scoring.explanation import explain, head_of
 from mtlhate.scoring.forking import release_threads_at_fork
 from mtlhate.scoring.hierarchy import head_columns
 from mtlhate.scoring.locating import folder_of
-from mtlhate.scoring.outputs import Columns, Outputs, Prepared
+from mtlhate.scoring.outputs import Columns, Outputs, Prepared, as_text
 from mtlhate.scoring.quantization import known_precisions
 from mtlhate.tasks import labels
 from mtlhate.tasks.categories import HEAD
@@ -144,30 +144,34 @@ class Detector:
         if not self.verdict:
             raise ModelError("This needs a verdict, but none of the model's datasets has 'problematic' labels.")
 
-    def predict(self, texts: Posts, *, heads: bool = False, paths: bool = True) -> pd.DataFrame:
+    def predict(self, texts: Posts, *, context: Posts = None, heads: bool = False, paths: bool = True) -> pd.DataFrame:
         """Score posts, and return a row for each, in order.
 
         Args:
             texts: One post, or a list, Series or Arrow column of them. A missing one counts as empty. A Series lends
                 its index to the result.
+            context: For a model that trained with one: what each post answers, in the same order and with None where
+                there is nothing, or one text for all.
             heads: Whether to add every verdict's score and each dataset's own answer. A model without a verdict
                 always gives those answers.
             paths: Whether the answers in a hierarchy form a consistent path. Otherwise each head answers every post.
         """
-        columns = self.columns(self.outputs(texts, heads), heads, paths)
+        columns = self.columns(self.outputs(texts, heads, context), heads, paths)
         return pd.DataFrame(columns, index=texts.index if isinstance(texts, pd.Series) else None, copy=False)
 
-    def outputs(self, texts: Posts, heads: bool = True) -> Outputs:
+    def outputs(self, texts: Posts, heads: bool = True, context: Posts = None) -> Outputs:
         """Do what `predict` does, but leave each head's predictions as one array."""
         if isinstance(texts, pd.DataFrame | pa.Table | dict):
             raise DataError("predict takes the texts themselves, such as table['text'], not a whole table.")
         if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
             texts = [texts]
+        if context is not None:
+            require_context(self.model)
         parts: list[Outputs] = []
         done = 0
         with progress(shown=length_hint(texts, LONG_JOB) >= LONG_JOB) as bars:
             bar = bars.add_task("Scoring", total=length_hint(texts) or None)
-            for chunk in chunks_of(texts, CHUNK):
+            for chunk in chunks_of(texts if context is None else replies(texts, context), CHUNK):
                 parts.append(self._outputs(self.prepare(chunk, first_row=done), heads))
                 done += len(chunk)
                 bars.advance(bar, len(chunk))
@@ -209,20 +213,7 @@ class Detector:
 
     def prepare(self, texts: list[Any], first_row: int = 0) -> Prepared:
         """Clean and tokenise posts. This part of `predict` needs no model, so it can run ahead of `score`."""
-        tokenizer = self.model.tokenizer
-        distinct: dict[str, int] = {}
-        texts = [as_text(text, row) for row, text in enumerate(texts, first_row + 1)]
-        cleaned = [tokenizer.clean(text) for text in texts]
-        places = [distinct.setdefault(text, len(distinct)) for text in cleaned]
-        ids, offsets = tokenizer.encode(list(distinct))
-        filled = np.diff(offsets) > 0
-        posts = [tokenizer.windows(ids[offsets[post] : offsets[post + 1]]) for post in np.flatnonzero(filled)]
-        return Prepared(
-            [window for post in posts for window in post],
-            np.array([len(post) for post in posts], np.int64),
-            np.where(filled, np.cumsum(filled) - 1, -1)[places],
-            np.fromiter(map(self.model.cannot_read, texts, cleaned), bool, len(texts)),
-        )
+        return Prepared.of(self.model, texts, first_row)
 
     def score(self, posts: Prepared, heads: bool = False, paths: bool = True) -> Columns:
         """Return the columns of `predict` for posts that are prepared."""
@@ -269,13 +260,3 @@ def warn_of_unreadable(count: int) -> None:
             "marked as 'unreadable', and need a model that was trained on their language.",
             f"{count:,}",
         )
-
-
-def as_text(text: Any, row: int) -> str:
-    """Return a post as text, with "" for a missing one, or refuse it."""
-    if isinstance(text, str):
-        refuse_overlong(len(text), f"Post {row}")
-        return text.encode(errors="replace").decode()  # half an emoji, as left by cutting a post short
-    if pd.isna(text) is True:
-        return ""
-    raise DataError(f"Post {row} is of type {type(text).__name__}, not text.")

@@ -50,6 +50,8 @@ def export(
         WRITERS[format](detector, draft)
     if any(rule["rule"] == "respell" for rule in detector.model.tokenizer.clean.rules):
         log.info("Unlike mtlhate, the exported tokenizer.json does not undo disguised spellings such as 'f00l'.")
+    if detector.model.heads.reads_context:
+        log.info("Unlike mtlhate, the export reads each post without its context.")
     if format == "transformers":
         window = detector.model.tokenizer.window
         log.info("Call the pipeline with truncation=True. It then reads the first %s tokens of a post.", window)

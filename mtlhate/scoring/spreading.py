@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -41,7 +41,7 @@ def default_workers(detector: Detector, processes: int) -> int:
 
 @contextmanager
 def prepared_ahead(
-    detector: Detector, parts: Iterator[tuple[T, list[str]]], workers: int
+    detector: Detector, parts: Iterator[tuple[T, list[Any]]], workers: int
 ) -> Iterator[Iterator[tuple[T, Prepared]]]:
     """Give the parts in order with their texts prepared, while the next ones are read and prepared."""
     if not workers:
@@ -78,7 +78,7 @@ def _run_quietly(job: Callable[[], object]) -> None:
         log.error("One device has dropped out, and the others take over its work: %s", first_line(error))
 
 
-def _from_workers(pool: Workers, parts: Iterator[tuple[T, list[str]]], ahead: int) -> Iterator[tuple[T, Prepared]]:
+def _from_workers(pool: Workers, parts: Iterator[tuple[T, list[Any]]], ahead: int) -> Iterator[tuple[T, Prepared]]:
     coming: deque[tuple[T, Future[tuple[Prepared, np.ndarray]]]] = deque()
 
     def oldest() -> tuple[T, Prepared]:
@@ -98,7 +98,7 @@ def _from_workers(pool: Workers, parts: Iterator[tuple[T, list[str]]], ahead: in
         raise DataError("A process that prepares posts was killed, perhaps for memory. Run this again.") from None
 
 
-def _prepare_compactly(detector: Detector, texts: list[str]) -> tuple[Prepared, np.ndarray]:
+def _prepare_compactly(detector: Detector, texts: list[Any]) -> tuple[Prepared, np.ndarray]:
     """Join the windows, and return their bounds. One array crosses between processes far faster than thousands."""
     prepared = detector.prepare(texts)
     tokens = np.concatenate([np.empty(0, np.int32), *prepared.windows])

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from io import BufferedIOBase
 from itertools import compress
 from pathlib import Path
@@ -15,6 +15,7 @@ from mtlhate.console import log
 from mtlhate.data.posts import TEXT_COLUMNS
 from mtlhate.errors import DataError
 from mtlhate.scoring.bulk import PartPosts
+from mtlhate.scoring.context import require_context, trained_context
 from mtlhate.scoring.detector import CHUNK, Detector, warn_of_unreadable
 from mtlhate.scoring.outputs import mark_unreadable, rows_of
 from mtlhate.tables.cells import ABSENT, as_json, to_array
@@ -32,6 +33,7 @@ def score_stream(
     output: BufferedIOBase,
     *,
     text_column: str | None = None,
+    context_column: str | None = None,
     heads: bool = False,
 ) -> int:
     """Write each line of JSON Lines with the verdicts added as soon as it has come, and return the number of lines.
@@ -44,12 +46,13 @@ def score_stream(
         source: A binary stream of UTF-8, with one JSON object on each line.
         output: The binary stream to write to.
         text_column: The key with the post, or the dotted path of a nested one.
+        context_column: The key with what the post answers. The default is one that is named as in training.
         heads: Whether to add every verdict's score, and each dataset's own label and probabilities.
 
     Example:
         >>> score_stream("runs/mine/model", sys.stdin.buffer, sys.stdout.buffer)
     """
-    stream = _Stream(Detector.of(detector), text_column, heads)
+    stream = _Stream(Detector.of(detector), text_column, context_column, heads)
     for lines in _waiting_lines(source):
         for part in chunked(lines, CHUNK):
             output.write("".join(f"{as_json(record)}\n" for record in stream.score(part)).encode())
@@ -61,7 +64,10 @@ def score_stream(
 class _Stream:
     """Scores one part of a stream after another, and remembers the posts' key and what has to be reported."""
 
-    def __init__(self, detector: Detector, text_column: str | None, heads: bool) -> None:
+    def __init__(self, detector: Detector, text_column: str | None, context_column: str | None, heads: bool) -> None:
+        if context_column:
+            require_context(detector.model)
+        self.context_key = context_column
         self.detector, self.key, self.heads = detector, text_column, heads
         self.trained_keys = tuple(entry.text for entry in detector.model.datasets.values() if entry.text)
         self.counts = Counter[str]()
@@ -75,8 +81,10 @@ class _Stream:
         if not parsed:
             return []
         records, cells = zip(*parsed, strict=True)
-        posts = PartPosts.of(_table(text=cells, **{PROBLEM: [record.pop(PROBLEM, None) for record in records]}), "text")
-        columns = self.detector.score(self.detector.prepare(posts.texts), self.heads)
+        problems, contexts = [record.pop(PROBLEM, None) for record in records], self._contexts(records)
+        posts = PartPosts.of(_table(text=cells, context=contexts, **{PROBLEM: problems}), "text", "context")
+        columns = self.detector.score(self.detector.prepare(posts.to_score), self.heads)
+        self.counts["with a context"] += len(list(filter(None, posts.contexts)))
         self.counts["written"] += len(records)
         self.counts["unreadable"] += int(columns["unreadable"].sum())
         self.counts["empty"] += len([text for text in compress(posts.texts, ~posts.incomplete) if not text.strip()])
@@ -93,7 +101,16 @@ class _Stream:
         notes = {"empty and given the score 0": counts["empty"], f"marked in {PROBLEM!r}": counts["marked"]}
         remarks = "".join(f"; {count:,} {remark}" for remark, count in notes.items() if count)
         say = log.warning if remarks else log.info
+        if self.context_key:
+            remarks = f", and {self.context_key!r} as the context of {counts['with a context']:,}{remarks}"
         say("Scored %s lines, using %r%s.", f"{counts['written']:,}", self.key or "text", remarks)
+
+    def _contexts(self, records: Sequence[Record]) -> list[Any]:
+        """Return each record's context, which is absent where it has none."""
+        if not self.context_key and self.detector.model.heads.reads_context:
+            keys = dict.fromkeys(key for record in records for key in record)
+            self.context_key = trained_context(self.detector.model, list(keys))
+        return [_value_at(record, self.context_key) if self.context_key else None for record in records]
 
     def _read(self, line: bytes, number: int) -> tuple[Record, Any]:
         """Return a line's record and its post. A line without a post gives a marked record."""

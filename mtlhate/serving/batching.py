@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -11,14 +11,14 @@ from http import HTTPStatus
 from prometheus_client import Histogram
 
 from mtlhate.serving.wire import Json, Refusal
-from mtlhate.serving.workers import Worker
+from mtlhate.serving.workers import Post, Worker
 
 POST_CHARS = 250  # a longer post counts as several
 BATCH_POSTS = 256
 GATHER_SECONDS = 0.005
 
 
-def size_of(texts: list[str]) -> int:
+def size_of(texts: Sequence[Post]) -> int:
     """Return how much work these posts are, as a number of short posts."""
     return sum(1 + len(text) // POST_CHARS for text in texts)
 
@@ -27,7 +27,7 @@ def size_of(texts: list[str]) -> int:
 class Job:
     """Posts of one request that fit into a batch, and the place for their results."""
 
-    texts: list[str]
+    texts: list[Post]
     size: int
     results: asyncio.Future[list[Json]]
 
@@ -59,7 +59,7 @@ class Batcher:
         if self.queued >= self._max_queue:
             raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, "The server's queue is full. Try again shortly.")
 
-    async def score(self, texts: list[str]) -> list[Json]:
+    async def score(self, texts: Sequence[Post]) -> list[Json]:
         """Return a result for each post. A large request queues again for each batch, so that others get their turn."""
         self.require_room()
         size, results = size_of(texts), []
@@ -76,7 +76,7 @@ class Batcher:
         """The number of jobs that fall to one worker."""
         return math.ceil(max(self._open_jobs, self._expected_jobs) / len(self._workers))
 
-    def _submit(self, texts: list[str]) -> asyncio.Future[list[Json]]:
+    def _submit(self, texts: list[Post]) -> asyncio.Future[list[Json]]:
         job = Job(texts, size_of(texts), asyncio.get_running_loop().create_future())
         self._waiting.append(job)
         self._open_jobs += 1
@@ -134,9 +134,9 @@ class Batcher:
                 job.results.set_result(own)
 
 
-def _parts(texts: list[str]) -> Iterator[list[str]]:
+def _parts(texts: Sequence[Post]) -> Iterator[list[Post]]:
     """Cut a request's posts into lists of about a batch each."""
-    part: list[str] = []
+    part: list[Post] = []
     size = 0
     for text in texts:
         part.append(text)

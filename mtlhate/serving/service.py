@@ -6,7 +6,7 @@ import math
 import time
 import traceback
 from collections import Counter
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from http import HTTPStatus
 
@@ -20,7 +20,7 @@ from mtlhate.scoring.detector import Detector
 from mtlhate.serving.batching import Batcher
 from mtlhate.serving.metrics import Metrics
 from mtlhate.serving.wire import Json, Refusal, Refuse, invalid
-from mtlhate.serving.workers import Worker
+from mtlhate.serving.workers import Post, Worker, text_of
 
 TOO_LARGE = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
 BODY_SECONDS = 30
@@ -103,10 +103,10 @@ class Service:
         if posts > self.limits.max_posts:
             raise Refusal(TOO_LARGE, f"The request has {posts:,} posts; the limit is {self.limits.max_posts:,}.")
 
-    async def score(self, texts: list[str]) -> list[Json]:
+    async def score(self, texts: Sequence[Post]) -> list[Json]:
         """Return the columns of `Detector.predict` for each post."""
         self.require_count(len(texts))
-        if (longest := max(map(len, texts), default=0)) > MAX_POST_CHARS:
+        if (longest := max((len(text_of(post)) for post in texts), default=0)) > MAX_POST_CHARS:
             raise Refusal(TOO_LARGE, f"A post has {longest:,} characters; the limit is {MAX_POST_CHARS:,}.")
         results = await self._batcher.score(texts)
         if any(math.isnan(result["problematic_score"]) for result in results):

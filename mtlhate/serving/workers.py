@@ -14,21 +14,24 @@ import numpy as np
 import torch
 
 from mtlhate.errors import ConfigError
+from mtlhate.scoring.context import Reply
 from mtlhate.scoring.detector import Detector
 from mtlhate.scoring.forking import release_threads
 from mtlhate.scoring.outputs import mark_unreadable, rows_of
 from mtlhate.serving.wire import Json
 from mtlhate.workers import Workers
 
+Post = str | Reply
+
 
 @dataclass
 class Worker:
     """Scores one batch at a time, away from the event loop."""
 
-    submit: Callable[[list[str]], Future[list[Json]]]
+    submit: Callable[[list[Post]], Future[list[Json]]]
     has_died: bool = False
 
-    async def score(self, texts: list[str]) -> list[Json]:
+    async def score(self, texts: list[Post]) -> list[Json]:
         """Return the columns of `Detector.predict` for each post. One of which nothing is left is `unreadable` too."""
         try:
             return await asyncio.wrap_future(self.submit(texts))
@@ -63,7 +66,12 @@ def start_workers(detector: Detector, count: int, listener: socket.socket) -> It
         yield workers
 
 
-def _results(detector: Detector, texts: list[str]) -> list[Json]:
-    prepared = detector.prepare(texts)
-    cleaned_away = (prepared.places < 0) & np.array([bool(text.strip()) for text in texts])
+def text_of(post: Post) -> str:
+    """Return a post without any context."""
+    return post.text if isinstance(post, Reply) else post
+
+
+def _results(detector: Detector, posts: list[Post]) -> list[Json]:
+    prepared = detector.prepare(posts)
+    cleaned_away = (prepared.places < 0) & np.array([bool(text_of(post).strip()) for post in posts])
     return rows_of(mark_unreadable(detector.score(prepared), cleaned_away))

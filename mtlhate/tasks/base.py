@@ -30,6 +30,7 @@ class Task(ABC):
         parent: The task whose `parent_labels` this one refines, in a hierarchy of labels.
         parent_labels: The labels of the parent under which this task applies.
         head: The class of the head and its `init_args`, if it is not the default one.
+        reads_context: Whether the dataset's posts are read with their context.
 
     Example:
         >>> class Counts(Task):
@@ -53,6 +54,7 @@ class Task(ABC):
     parent: str | None = None
     parent_labels: list[str] = field(default_factory=list)
     head: components.Component | None = field(default=None, repr=False)
+    reads_context: bool = field(default=False, repr=False)
 
     @property
     def key(self) -> str:

@@ -38,7 +38,7 @@ encoder's, also bind this model.{earlier}
 ## Limits
 
 Expect much lower figures on posts from elsewhere: measure it on your own with `mtlhate evaluate`. It reads one post
-without its context, and has its datasets' definitions and biases. It may flag dialect, reclaimed words, or posts that
+{context}, and has its datasets' definitions and biases. It may flag dialect, reclaimed words, or posts that
 quote or oppose hate. A score is no judgement of a person; keep people in any decision.
 """
 ADAPTED = """
@@ -80,6 +80,7 @@ def model_card(model: Model, datasets: Sequence[DatasetModule], test: Mapping[st
         encoder=_hub_id(encoder) or PurePath(encoder).name,
         seed=model.training["seed"],
         verdict=rule,
+        context="with the end of any context that it is given" if model.heads.reads_context else "without its context",
         earlier=f" So do those of the model that it continues, which trained on {earlier}." if earlier else "",
         rows="\n".join(_row(dataset, test[dataset.name], verdict) for dataset in datasets),
         warning=f"\n**{warning}**\n" if warning else "",

@@ -46,6 +46,7 @@ def initial_model(
         (encoder, tokenizer), lineage = load_pretrained(settings), Lineage()
         heads = Heads(tasks, verdicts, encoder.width, settings.head_layers, settings.head_width, shared)
     shared.check_policy()
+    encoder.separator = tokenizer.separator if heads.reads_context else None
     if "nch" in heads:  # it is fitted afterwards, on the frozen encoder
         heads["nch"].requires_grad_(False)
     return encoder, tokenizer, heads, lineage
@@ -99,7 +100,7 @@ def _continued_task(earlier: Task, task: Task) -> Task:
             "or give the dataset another name to train a new head."
         )
     meaning = {name: getattr(task, name) for name in ("labels", "problematic", "parent", "parent_labels")}
-    return replace(earlier, **meaning)
+    return replace(earlier, **meaning, reads_context=task.reads_context)
 
 
 def _changed_options(earlier: Task, task: Task) -> list[str]:

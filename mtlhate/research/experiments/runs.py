@@ -28,6 +28,7 @@ EARLIER: dict[str, list[Any]] = {
     **{key: [None] for key in ("task", "votes", "head", "loss", "target", "policy", "init", "weighting", "sampler")},
     "split_seed": [None],
     "revision": [None],
+    "context": [None],
     "sheet": [None],
     "lora": [None],
     "header": [True],

@@ -15,7 +15,8 @@ from mtlhate.research.zeroshot.label_embedding import LabelEmbedding
 from mtlhate.research.zeroshot.likelihood import AnswerLikelihood
 from mtlhate.research.zeroshot.pretrained import is_encoder, load_language_model
 from mtlhate.research.zeroshot.questions import Question
-from mtlhate.scoring.detector import CHUNK, as_text, warn_of_unreadable
+from mtlhate.scoring.detector import CHUNK, warn_of_unreadable
+from mtlhate.scoring.outputs import as_text
 
 CPU_BATCH_TOKENS = 2048
 GPU_BATCH_TOKENS = 16_384

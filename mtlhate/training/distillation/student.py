@@ -12,6 +12,7 @@ from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
 from mtlhate.config import ModelConfig, TrainingConfig
+from mtlhate.console import log
 from mtlhate.errors import ConfigError
 from mtlhate.model.encoder import Encoder
 from mtlhate.model.fast.packing import to_device
@@ -44,14 +45,22 @@ def build_student(teacher: Model, encoder: str | None, layers: int | None) -> Mo
         else:
             layers = max(depth // SHRINK, 1)
     training = {key: value for key, value in teacher.training.items() if key != "goal"}  # its bound is the teacher's
-    student = Model(
-        teacher.encoder, copy.deepcopy(teacher.heads), teacher.tokenizer, teacher.verdicts, teacher.seen, training
-    )
+    student = Model(teacher.encoder, _heads_for(teacher), teacher.tokenizer, teacher.verdicts, teacher.seen, training)
     if encoder:
         student = _on_pretrained(student, encoder)
     if layers:
         student.encoder = _lowest_layers(student.encoder, layers)
     return student
+
+
+def _heads_for(teacher: Model) -> Heads:
+    """Copy the teacher's heads, without the claim to anything that the student is not taught."""
+    heads = copy.deepcopy(teacher.heads)
+    if heads.reads_context:
+        log.warning("The student learns from posts without their context, so it will not take one.")
+    for task in heads.tasks:
+        task.reads_context = False
+    return heads
 
 
 def _on_pretrained(model: Model, name: str) -> Model:
