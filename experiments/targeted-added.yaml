@@ -1,6 +1,7 @@
 # As targeted.yaml, with OLID and DynaHate in the multi-task run.
 output: runs/targeted-added
 recipe: plain
+split_seed: 0
 experiment:
   protocol: targeted
   seeds: [0, 1, 2]

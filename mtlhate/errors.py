@@ -74,6 +74,11 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
+def cause_of(error: Exception) -> str:
+    """Return the message of one of our errors, or the type and message of any other."""
+    return str(error) if isinstance(error, MtlhateError) else f"{type(error).__name__}: {error}"
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """Return whether memory ran out. Torch reports that as a RuntimeError, on the CPU without a type of its own."""
     by_torch = isinstance(error, RuntimeError) and re.search("out of memory|can't allocate memory", str(error))

@@ -60,3 +60,5 @@ def test_a_run_that_format_2_left_in_mid_epoch_ends_as_it_would_have(tmp_path, m
 def test_an_experiments_runs_keep_their_names():
     study = Study(load_experiment({"recipe": "plain", "datasets": ["davidson", "fox"]}), {"davidson": "1", "fox": "2"})
     assert study.run(0, ["fox"], left_out=["davidson"]).folder.name == "without-davidson-seed0-ac9a95c1a4"
+    study.config.split_seed = 0
+    assert study.run(0, ["fox"], left_out=["davidson"]).folder.name == "without-davidson-seed0-ac9a95c1a4"

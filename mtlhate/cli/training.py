@@ -30,19 +30,19 @@ def experiment(
     overrides: options.Overrides = None,
     plan: Annotated[bool, Option("--plan", help="Show the runs and their cost, and stop.")] = False,
 ) -> None:
-    """Run one of the paper's experiments, and write its tables and report."""
+    """Run an ablation or one of the papers' experiments, and write its tables and report."""
     from mtlhate.config import load_experiment
 
     settings = load_experiment(config, overrides or [])
     from mtlhate.research.experiments.experiment import Experiment
-    from mtlhate.research.experiments.report import write_report
+    from mtlhate.research.experiments.report import readable, write_report
 
     job = Experiment(settings)
     print_frame(*job.plan())
     if plan or not (results := job.run()):
         return
     for title, table in results.tables.items():
-        print_frame(title, table)
+        print_frame(title, readable(table))
     log.info("The report is %s", write_report(results))
     if results.failures:
         raise TrainingError("\n".join(f"The run {name} failed: {cause}" for name, cause in results.failures.items()))

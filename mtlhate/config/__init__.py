@@ -1,4 +1,5 @@
-from mtlhate.config.loading import load_config, load_experiment, sweep_trial
+from mtlhate.config.experiment import load_experiment
+from mtlhate.config.loading import load_config, sweep_trial
 from mtlhate.config.schema import (
     Config,
     DatasetConfig,

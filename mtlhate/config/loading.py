@@ -32,34 +32,15 @@ def load_config(source: Source | Config, overrides: Iterable[str] = ()) -> Confi
     return _load(Config, asdict(source) if isinstance(source, Config) else source, overrides)
 
 
-def load_either(source: Source) -> Config:
-    """Load a training's config or an experiment's, for the settings that they share."""
-    return _load(ExperimentConfig, source, ())
+def load_either(source: Source, overrides: Iterable[str] = ()) -> ExperimentConfig:
+    """Load a training's config or an experiment's, without the checks of the experiment's protocol."""
+    return _load(ExperimentConfig, source, overrides)
 
 
-def load_experiment(source: Source, overrides: Iterable[str] = ()) -> ExperimentConfig:
-    """Load an experiment's config, and check that its protocol has what it needs."""
-    config = _load(ExperimentConfig, source, overrides)
-    if config.seed and config.experiment.seeds == [0]:
-        config.experiment.seeds = [config.seed]
-    if config.seed and config.seed not in config.experiment.seeds:
-        raise ConfigError("An experiment with 'experiment.seeds' does not use 'seed'. Remove one of them.")
-    if config.training.select_on:
-        raise ConfigError("An experiment sets 'training.select_on' itself. See 'experiment.select_on_target'.")
-    _require_datasets(config.experiment.targets, config, "experiment.targets")
-    compares = config.experiment.protocol == "compare"
-    min_datasets = 1 if compares else 2
-    if len(config.datasets) < min_datasets or not config.experiment.seeds:
-        raise ConfigError("An experiment needs two datasets or more, and a seed.")
-    if compares != bool(config.experiment.models):
-        raise ConfigError("'experiment.models' goes with the protocol 'compare', which needs one model or more.")
-    for name, entry in config.experiment.models.items():
-        if not entry.model:
-            raise ConfigError(f"'experiment.models.{name}' needs a 'model': a hub id or a folder.")
-        if any(override.startswith("recipe=") for override in entry.overrides):
-            raise ConfigError(f"'experiment.models.{name}' cannot have a recipe of its own. Set it for the experiment.")
-        _require_datasets([*entry.train, *entry.test], config, f"experiment.models.{name}")
-    return config
+def read_source(source: Source, schema: type[Config]) -> dict[str, Any]:
+    """Return the content of a config's file or mapping, with its keys checked and its short forms spelled out."""
+    content = _as_stored(source) if isinstance(source, Mapping) else read_yaml(_located(Path(source)))
+    return _conform(content, schema, "")
 
 
 def load_section(schema: type[S], path: Path) -> S:
@@ -78,8 +59,7 @@ def as_section(schema: type[S], given: Any, where: str) -> S:
 
 
 def _load(schema: type[C], source: Source, overrides: Iterable[str]) -> C:
-    base = _as_stored(source) if isinstance(source, Mapping) else read_yaml(_located(Path(source)))
-    layers = [_conform(base, schema, "")]
+    layers = [read_source(source, schema)]
     for override in map(_parse_override, overrides):
         layers.append(_conform(override, schema, ""))
         _remove_datasets(layers, override)
@@ -98,7 +78,7 @@ def _load(schema: type[C], source: Source, overrides: Iterable[str]) -> C:
         _check_values(dataset, f"datasets.{name}.")
     for name, dataset in config.exclude.items():
         _check_values(dataset, f"exclude.{name}.")
-    _require_datasets(config.training.select_on, config, "training.select_on")
+    require_datasets(config.training.select_on, config, "training.select_on")
     if both := config.datasets.keys() & config.exclude.keys():
         raise ConfigError(f"'{min(both)}' is in both 'datasets' and 'exclude'.")
     if trial := sweep_trial():
@@ -139,7 +119,8 @@ def _explained() -> Iterator[None]:
         raise ConfigError(f"Bad value for '{error.full_key}': {first_line(error)}.") from error
 
 
-def _require_datasets(names: list[str], config: Config, key: str) -> None:
+def require_datasets(names: list[str], config: Config, key: str) -> None:
+    """Refuse a setting that names a dataset which the config lacks."""
     for name in names:
         if name not in config.datasets:
             raise ConfigError(f"'{key}' names no dataset '{name}'. {suggest(name, config.datasets)}")
@@ -168,6 +149,8 @@ def _conform(value: Any, kind: Any, where: str) -> Any:
         return value
     if get_origin(kind) is list:
         items = [value] if isinstance(value, str | int) else value
+        if isinstance(items, list) and get_origin(inner := get_args(kind)[0]) is list:
+            return [_conform(item, inner, where) for item in items]
         if not isinstance(items, list) or any(isinstance(item, list | dict) for item in items):
             raise ConfigError(f"'{where}' must be a plain list, such as [a, b].")
         return items

@@ -194,13 +194,17 @@ class ComparedModel:
 class ProtocolConfig:
     """The section `experiment`: which runs to make."""
 
-    protocol: str = one_of("leave_one_out", "transfer", "targeted", "scaling", "compare")
+    protocol: str = one_of("leave_one_out", "transfer", "targeted", "scaling", "compare", "ablation", "contribution")
     seeds: list[int] = field(default_factory=lambda: [0])
     targets: list[str] = field(default_factory=list)
     select_on_target: bool = True
     beside_left_out: bool = True
     runs: str = "runs/shared"
     models: dict[str, ComparedModel] = field(default_factory=dict)
+    variants: dict[str, Any] = field(default_factory=dict)  # once loaded, a list of overrides for each
+    added_to: str = one_of("rest", "target")
+    left_out_together: list[list[str]] = field(default_factory=list)
+    last_stage: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mtlhate.console import log
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.splits import TEST, TRAIN, VALIDATION
-from mtlhate.errors import DataError, suggest
+from mtlhate.errors import DataError
 from mtlhate.files import read_json
 
 HELD_OUT = {"validation": VALIDATION, "test": TEST}
@@ -23,8 +24,9 @@ def apply_split_file(datasets: Sequence[DatasetModule], path: Path) -> None:
     if not isinstance(content, dict):
         raise DataError(f"The split file {path} must map the names of datasets to their held-out rows.")
     for name, sides in content.items():
-        if name not in named:
-            raise DataError(f"The split file {path} names no dataset '{name}'. {suggest(name, named)}")
+        if name not in named:  # an experiment's runs share the file, but not all of its datasets
+            log.warning("The split file %s names '%s', which is no dataset of this run.", path, name)
+            continue
         posts = named[name].posts
         if not _is_valid(sides, len(posts)):
             raise DataError(

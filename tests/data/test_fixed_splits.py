@@ -5,7 +5,7 @@ import pytest
 
 from mtlhate import MtlhateError, MultiTaskDataModule
 from mtlhate.data.splits import TEST, TRAIN, VALIDATION
-from tests.support import CHAT, CORPORA, needs_corpora, write_config
+from tests.support import CHAT, CORPORA, cli, needs_corpora, write_config
 
 
 def split(config, *overrides):
@@ -45,12 +45,17 @@ def test_a_split_file_wins_over_the_seed_and_keeps_copies_out_of_training(config
     assert min(train) == 21
 
 
+def test_a_split_file_may_name_other_datasets_but_not_in_silence(config, tmp_path):
+    (tmp_path / "split.json").write_text(json.dumps({"chatt": {"validation": [0], "test": [1]}}))
+    config.write_text(f"{config.read_text()}split_file: {tmp_path}/split.json")
+    assert "'chatt', which is no dataset of this run" in cli("datasets", "check", config).ok().err
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         (None, "does not exist"),
         ([1], "must map the names"),
-        ({"chatt": {}}, "Did you mean 'chat'"),
         *(({"chat": {"validation": [0], "test": test}}, "row numbers") for test in ([0], [-1], [999], [1.0], [], 1)),
         ({"chat": {"test": [1]}}, "'validation' and 'test'"),
     ],

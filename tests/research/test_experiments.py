@@ -3,15 +3,20 @@ import re
 import shutil
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
+import torch
+from filelock import FileLock
+from matplotlib.collections import PolyCollection
 from scipy import stats
 
 from mtlhate import Detector, run_experiment
 from mtlhate.config import load_experiment
+from mtlhate.research.experiments import plots
 from mtlhate.research.experiments.designs import DESIGNS
 from mtlhate.research.experiments.experiment import Experiment
-from tests.support import CHAT, DATASETS, FORUM, ROOT, Process, cli, make_encoder, metrics, write_config
+from tests.support import CHAT, DATASETS, FORUM, ROOT, Process, cli, make_encoder, metrics, weights, write_config
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +40,8 @@ def experiment(lab, protocol, *overrides):
     page = (output / "report.html").read_text()
     assert page.count('src="data:image/svg+xml') == 2
     assert "TF-IDF" in page
+    shown = page.partition("<details>")[0]
+    assert re.search(r"Model</dt><dd>\S+encoder\d.*trainer.max_epochs=1.*path=\S+third.csv", shown, re.DOTALL)
     assert not re.search(r'<b>|(src|href)="http', page)
     return result, output
 
@@ -69,6 +76,19 @@ def test_leave_one_out_keeps_the_targets_posts_out_of_training(lab):
     assert "3 runs, 0 to train" in cli("experiment", lab, "--plan").ok().out
 
 
+def test_related_datasets_are_also_left_out_together(lab):
+    result, output = experiment(lab, "leave_one_out", "experiment.left_out_together=[[forum,my_third]]")
+    assert "4 runs" in result.out
+    (fold,) = (lab.parent / "store").glob("without-forum+my_third-*")
+    assert list(metrics(fold)["data"]) == ["chat"]
+    alone, together = table(output, "macro-f1").loc["joint"], table(output, "with-related").loc["joint, related out"]
+    for name in ("forum", "my_third"):
+        verdicts = json.loads(next(fold.glob(f"unseen/{name}-*")).read_text())["verdicts"]
+        assert together[name] == pytest.approx(verdicts["joint"]["macro_f1"], abs=1e-4)
+    assert together["chat"] == alone["chat"]
+    assert together["mean"] == pytest.approx(together.drop("mean").mean(), abs=1e-4)
+
+
 def test_transfer_fills_all_but_the_diagonal_and_scores_in_fp32(lab, monkeypatch):
     asked, load = set(), Detector.load
     monkeypatch.setattr(
@@ -90,6 +110,32 @@ def test_targeted_gives_welchs_test_only_with_several_seeds(lab):
     assert list(table(output, "weighted").index) == ["single", "TF-IDF", "multi-task"]
     experiment(lab, "targeted", "experiment.targets=[chat]")
     assert not list(output.glob("*welch*"))
+
+
+def test_a_last_stage_goes_on_from_the_multi_task_model_on_the_same_test_posts(lab, tmp_path):
+    options = ["recipe=plain", "split_seed=0", "experiment.targets=[chat]", "experiment.seeds=[0,1]"]
+    options += ["experiment.last_stage=[training.learning_rate=0,training.head_learning_rate=0]"]
+    _, output = experiment(lab, "targeted", *options)
+    runs = pd.read_csv(output / "scores.csv").query("seed == 1").set_index("model")["run"]
+    first, last = (lab.parent / "store" / runs[model] for model in ("multi-task", "multi-task, last stage"))
+    assert list(metrics(last)["data"]) == ["chat"]
+    assert metrics(last)["test"]["chat"]["confusion"] == metrics(first)["test"]["chat"]["confusion"]
+    assert all(torch.equal(weight, weights(first)[name]) for name, weight in weights(last).items())
+    assert list(table(output, "against-single").index) == ["multi-task", "multi-task, last stage"]
+
+    job = Experiment(load_experiment(lab, ["experiment.protocol=targeted", f"experiment.runs={tmp_path}", *options]))
+    _, multi, stage = job.runs[:3]
+    with FileLock(multi.folder / ".claim"):
+        assert job.work([multi, stage]) == [multi, stage], "it waits for the job that has the first stage"
+
+
+def test_a_violin_needs_twenty_points():
+    def violins(points):
+        scores = pd.DataFrame({"model": "from a", "target": "b", "macro_f1": np.linspace(0.5, 0.7, points)})
+        drawn = plots.violins(scores).figure.axes[0].collections
+        return sum(isinstance(part, PolyCollection) for part in drawn)
+
+    assert [violins(points) for points in (4, 19, 20)] == [0, 0, 1]
 
 
 def test_scaling_shares_its_ends_with_the_targeted_experiment(lab):

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import math
 import os
 import subprocess
 import sys
@@ -15,14 +16,15 @@ from filelock import FileLock, Timeout
 
 from mtlhate.config import ExperimentConfig, load_experiment
 from mtlhate.console import log
-from mtlhate.data import registry
 from mtlhate.data.dataset import DatasetModule
-from mtlhate.data.preparation import read_all
-from mtlhate.errors import ConfigError, Interrupted, MtlhateError, OutputError, TrainingError
+from mtlhate.errors import ConfigError, Interrupted, MtlhateError, OutputError, TrainingError, cause_of
 from mtlhate.files import as_path, remove, require_writable, write_text
 from mtlhate.research.experiments import cost
-from mtlhate.research.experiments.designs import DESIGNS, Design, Tables
-from mtlhate.research.experiments.runs import Run, Study, ZeroShotRun
+from mtlhate.research.experiments.designs import DESIGNS, Design
+from mtlhate.research.experiments.ranks import asks_for_ranks, require_importable
+from mtlhate.research.experiments.runs import DatasetFacts, Run, Study, ZeroShotRun, read_datasets
+from mtlhate.research.experiments.tables import Tables
+from mtlhate.research.experiments.variants import Variants, plan_variants
 from mtlhate.tasks.single_label import SingleLabelTask
 from mtlhate.training.trainer import check_trainer
 
@@ -36,6 +38,8 @@ class Results:
     scores: pd.DataFrame  # a row for each model, target and seed
     tables: Tables
     failures: dict[str, str]
+    caveats: list[str]  # what limits the comparison of variants
+    datasets: dict[str, DatasetFacts]
 
 
 class Experiment:
@@ -44,34 +48,43 @@ class Experiment:
     def __init__(self, config: ExperimentConfig) -> None:
         check_trainer(config)
         self.config, self.design = config, DESIGNS[config.experiment.protocol]
-        datasets = registry.create_all(config.datasets | config.exclude, config.data_dir)
-        read_all(datasets)
-        self.rows = {dataset.name: len(dataset.posts) for dataset in datasets}
-        self.characters = sum(d.posts["text"].str.len().sum() for d in datasets) / sum(self.rows.values())
-        study = Study(config, {dataset.name: dataset.fingerprint() for dataset in datasets})
-        seeds = dict.fromkeys(config.experiment.seeds)
+        datasets = read_datasets(config)
+        _require_fit(config, self.design, [dataset for dataset in datasets if dataset.name in config.datasets])
+        self.datasets = {dataset.name: DatasetFacts.of(dataset) for dataset in datasets}
+        study = Study(config, {name: facts.version for name, facts in self.datasets.items()})
+        variants = plan_variants(study) if config.experiment.protocol == "ablation" else Variants()
+        study.variants, self.caveats = variants.studies, variants.caveats
+        self.datasets |= {name: facts for name, facts in variants.datasets.items() if name not in self.datasets}
+        for caveat in self.caveats:
+            log.warning("%s", caveat)
         self.entries = [
-            entry for seed in seeds for target in study.targets for entry in self.design.entries(study, seed, target)
+            entry
+            for seed in config.experiment.seeds
+            for target in study.targets
+            for entry in self.design.entries(study, seed, target)
         ]
-        _require_fit(config, [dataset for dataset in datasets if dataset.name in config.datasets])
         by_folder: dict[Path, Run] = {}
         for run, _ in self.entries:
             by_folder[run.folder] = by_folder.get(run.folder, run).together_with(run)
         self.runs = list(by_folder.values())
+        for run in self.runs:
+            require_importable(run.config)
 
     def plan(self) -> tuple[str, pd.DataFrame]:
         """Return a summary, and a row for each run."""
         trainings = [run for run in self.runs if not isinstance(run, ZeroShotRun)]
+        rows = {name: facts.rows for name, facts in self.datasets.items()}
+        characters = sum(facts.characters for facts in self.datasets.values()) / sum(rows.values())
         plan = pd.DataFrame(
             {
-                "posts to train on": [cost.training_posts(run.config, self.rows) for run in trainings],
+                "posts to train on": [cost.training_posts(run.config, rows) for run in trainings],
                 "trained": [(run.folder / "metrics.json").exists() for run in trainings],
             },
             pd.Index([run.folder.name for run in trainings], name="run"),
         )
         due = [(run.config, posts) for run, (posts, done) in zip(trainings, plan.to_numpy(), strict=True) if not done]
         configs = {config.model.encoder: config for config, _ in due}
-        paces = {encoder: cost.seconds_per_post(config, self.characters) for encoder, config in configs.items()}
+        paces = {encoder: cost.seconds_per_post(config, characters) for encoder, config in configs.items()}
         minutes = sum(posts * paces[config.model.encoder] for config, posts in due) / 60
         summary = f"{len(plan)} runs, {len(due)} to train: roughly {minutes:,.0f} device minutes"
         others = len(self.runs) - len(trainings)
@@ -101,9 +114,12 @@ class Experiment:
 
     def work(self, runs: list[Run]) -> list[Run]:
         """Make each run that no other process has claimed, and return the others. A failure stops only its run."""
-        elsewhere = []
+        elsewhere: list[Run] = []
         for run in runs:
             if run.results():
+                continue
+            if run.continues in [other.folder for other in elsewhere]:
+                elsewhere.append(run)
                 continue
             try:
                 with FileLock(run.folder / ".claim", blocking=False):
@@ -117,6 +133,9 @@ class Experiment:
         return elsewhere
 
     def _gpus(self) -> list[str]:
+        """The GPUs that each take runs of their own. A run on several ranks needs them for itself."""
+        if any(asks_for_ranks(run.config) for run in self.runs):
+            return []
         count = 0 if self.config.device == "cpu" else torch.cuda.device_count()
         return os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")[:count]
 
@@ -129,35 +148,49 @@ class Experiment:
                 failures[run.folder.name] = error.read_text(encoding="utf-8") if error.exists() else "unfinished"
             else:
                 for model, target, metrics in read(results):
-                    kept = {key: metrics[key] for key in ("posts", "macro_f1", "micro_f1", "weighted_f1", "confusion")}
+                    measures = self._any_measures(target, metrics) if self.design.any_task else _class_measures(metrics)
                     rows.append(
-                        {
-                            "model": model,
-                            "target": target,
-                            "seed": run.config.seed,
-                            **kept,
-                            "labels": list(metrics["classes"]),
-                        }
+                        {"model": model, "target": target, "seed": run.config.seed, **measures, "run": run.folder.name}
                     )
         if not rows:
             raise TrainingError(f"Every run failed. The first: {next(iter(failures.values()))}")
         scores = pd.DataFrame(rows).drop_duplicates(["model", "target", "seed"])  # every compared model brings TF-IDF
         order = {name: place for place, name in enumerate(self.config.datasets)}
         scores = scores.sort_values("target", key=lambda targets: targets.map(order), kind="stable")
-        return Results(self.design, self.config, scores, self.design.tables(scores), failures)
+        tables = self.design.tables(scores)
+        return Results(self.design, self.config, scores, tables, failures, self.caveats, self.datasets)
+
+    def _any_measures(self, target: str, metrics: dict[str, Any]) -> dict[str, Any]:
+        """A task's main metric as `score`, or NaN where the run has none, and then all of its plain numbers."""
+        metric = self.datasets[target].metric
+        numbers = {name: value for name, value in metrics.items() if isinstance(value, int | float)}
+        main = {"metric": metric, "score": float(numbers.get(metric, math.nan))}
+        return main | {name: value for name, value in numbers.items() if name not in main}
 
 
-def _require_fit(config: ExperimentConfig, datasets: list[DatasetModule]) -> None:
+def _class_measures(metrics: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: metrics[key] for key in ("posts", "macro_f1", "micro_f1", "weighted_f1", "confusion")}
+    return kept | {"labels": list(metrics["classes"])}
+
+
+def _require_fit(config: ExperimentConfig, design: Design, datasets: list[DatasetModule]) -> None:
     models = config.experiment.models.values()
     tested = {name for entry in models for name in entry.test or entry.train or config.datasets}
     for dataset in datasets:
-        if dataset.parent and not models:
-            raise ConfigError(f"'{dataset.name}' refines another dataset, so it fits only the protocol 'compare'.")
+        if dataset.parent and config.experiment.protocol not in ("compare", "ablation"):
+            raise ConfigError(
+                f"'{dataset.name}' refines another dataset, so it fits only the protocols 'compare' and 'ablation'."
+            )
         is_target = not models and dataset.name in (config.experiment.targets or config.datasets)
-        if is_target and not (isinstance(dataset.task, SingleLabelTask) and dataset.task.problematic):
+        if (
+            is_target
+            and not design.any_task
+            and not (isinstance(dataset.task, SingleLabelTask) and dataset.task.problematic)
+        ):
             raise ConfigError(
                 f"The paper's tables need single-label targets with problematic labels, and '{dataset.name}' is not "
-                "one. It can still train beside them: list the other datasets in 'experiment.targets'."
+                "one. It can still train beside them: list the other datasets in 'experiment.targets'. The protocols "
+                "'ablation' and 'contribution' take any task."
             )
         if dataset.name in tested and not (dataset.official_test and (dataset.parent or len(dataset.task.labels) == 2)):
             raise ConfigError(
@@ -173,7 +206,7 @@ def _attempt(run: Run) -> None:
     except Interrupted:
         raise
     except Exception as error:  # whatever it is, the other runs go on
-        cause = str(error) if isinstance(error, MtlhateError) else f"{type(error).__name__}: {error}"
+        cause = cause_of(error)
         log.warning("The run %s failed: %s", run.folder.name, cause)
         write_text(run.folder / "error.txt", cause)
 

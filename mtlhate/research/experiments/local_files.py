@@ -30,7 +30,7 @@ class LocalFiles:
             model = self._of(SavedModel(init).folder.rglob("*"))
         else:
             model = self.of_model(config.model.encoder)
-        sources = {_source_file(path) for path in _class_paths(config)}
+        sources = {_source_file(path) for path in class_paths(config)}
         split_files = [as_path(config.split_file)] if config.split_file else []
         return model + self._of(filter(None, sources)) + self._of(split_files)
 
@@ -47,7 +47,8 @@ class LocalFiles:
         return sorted(self._digests[file] for file in files)
 
 
-def _class_paths(config: Config) -> list[str]:
+def class_paths(config: Config) -> list[str]:
+    """Return the path of each class that a config names."""
     modules = [entry.module for entry in (config.datasets | config.exclude).values() if entry.module]
     callbacks = config.trainer.get("callbacks")
     listed = callbacks if isinstance(callbacks, list) else [callbacks]

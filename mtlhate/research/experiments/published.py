@@ -75,7 +75,7 @@ _ROWS, _UNKNOWN = ["published: the winner", "published: Flan-T5-large"], float("
 OFFENSEVAL = {
     "OffensEval 2019": pd.DataFrame([[0.829, 0.755, 0.660], [0.793, *[_UNKNOWN] * 2]], _ROWS, list(TRACKS)[:3]),
     "OffensEval 2020": pd.DataFrame(
-        [[0.9204, _UNKNOWN, _UNKNOWN, 0.9017, 0.8119, 0.8522, 0.8258], [0.910, *[_UNKNOWN] * 6]],
+        [[0.9204, 0.7462, 0.7145, 0.9017, 0.8119, 0.8522, 0.8258], [0.910, *[_UNKNOWN] * 6]],
         _ROWS,
         list(TRACKS)[3:],
     ),

@@ -8,13 +8,18 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from mtlhate.config import Config, DatasetConfig, ExperimentConfig, ModelConfig, load_experiment
+from mtlhate.config import Config, DatasetConfig, ExperimentConfig, ModelConfig
+from mtlhate.config.experiment import with_overrides
 from mtlhate.config.schema import ComparedModel
 from mtlhate.data import registry
+from mtlhate.data.dataset import DatasetModule
+from mtlhate.data.preparation import read_all
+from mtlhate.errors import TrainingError
 from mtlhate.evaluation.evaluate import evaluate_dataset
 from mtlhate.files import as_path, read_json, remove, write_json
 from mtlhate.research.experiments.baseline import tfidf
 from mtlhate.research.experiments.local_files import LocalFiles
+from mtlhate.research.experiments.ranks import asks_for_ranks, train_on_ranks
 from mtlhate.research.zeroshot.questions import LEVELS
 from mtlhate.research.zeroshot.run import evaluate_zero_shot
 from mtlhate.scoring.detector import Detector
@@ -52,6 +57,7 @@ class Run:
     versions: Mapping[str, str]
     unseen: dict[str, DatasetConfig] = field(default_factory=dict)  # to score with the finished model
     with_tfidf: bool = False
+    continues: Path | None = None  # the folder of the run whose model this one starts from
 
     @property
     def folder(self) -> Path:
@@ -75,7 +81,12 @@ class Run:
     def execute(self) -> None:
         """Train, test and fit the baseline, skipping each part that is done."""
         if not (stored := RunFolder(self.folder)).finished:
-            training.run_training(self.config, alone=True)
+            if self.continues and not RunFolder(self.continues).finished:
+                raise TrainingError(f"It continues {self.continues.name}, which failed.")
+            if asks_for_ranks(self.config):
+                train_on_ranks(self.config)
+            else:
+                training.run_training(self.config, alone=True)
             remove(stored.checkpoint)  # several times the model's size, in each of many runs
         if missing := [name for name in self.unseen if not self._unseen_file(name).exists()]:
             # The config named any code that the model holds, so that is trusted.
@@ -121,12 +132,37 @@ class ZeroShotRun(Run):
 
 
 @dataclass
+class DatasetFacts:
+    """What planning and reporting need to know of a dataset, so that its posts need not stay in memory."""
+
+    settings: DatasetConfig
+    version: str
+    rows: int
+    characters: int
+    metric: str
+
+    @classmethod
+    def of(cls, dataset: DatasetModule) -> "DatasetFacts":
+        """Take the facts of a dataset that is read, but not split."""
+        texts = dataset.posts["text"]
+        return cls(dataset.settings, dataset.fingerprint(), len(texts), texts.str.len().sum(), dataset.task.main_metric)
+
+
+def read_datasets(config: Config) -> list[DatasetModule]:
+    """Read a config's datasets, with those that it excludes."""
+    datasets = registry.create_all(config.datasets | config.exclude, config.data_dir)
+    read_all(datasets)
+    return datasets
+
+
+@dataclass
 class Study:
     """An experiment's config, and a digest of each of its datasets' content."""
 
     config: ExperimentConfig
     versions: Mapping[str, str]
     local_files: LocalFiles = field(default_factory=LocalFiles)
+    variants: Mapping[str, "Study"] = field(default_factory=dict)  # of an ablation, with its baseline
 
     @property
     def targets(self) -> list[str]:
@@ -144,22 +180,23 @@ class Study:
         *,
         left_out: Sequence[str] = (),
         unseen: Sequence[str] = (),
-        target: str = "",
+        targets: Sequence[str] = (),
         with_tfidf: bool = False,
         overrides: Sequence[str] = (),
     ) -> Run:
-        """Plan a run on some of the datasets. `left_out` and `unseen` are scored; a `target` chooses the checkpoint."""
-        base = load_experiment(asdict(self.config), overrides) if overrides else self.config
+        """Plan a run on some of the datasets. `left_out` and `unseen` are scored; `targets` choose the checkpoint."""
+        base = with_overrides(self.config, overrides) if overrides else self.config
         datasets = {name: base.datasets[name] for name in sorted(trained)}
-        chooses = target and len(datasets) > 1 and base.experiment.select_on_target
+        choosing = [name for name in datasets if name in targets]
+        chooses = len(choosing) < len(datasets) and base.experiment.select_on_target
         config = replace(
             Config(**{part.name: getattr(base, part.name) for part in fields(Config)}),
             seed=seed,
             split_seed=None if base.split_seed == seed and not base.model.init else base.split_seed,  # the same run
             datasets=datasets,
             exclude=base.exclude | {name: base.datasets[name] for name in left_out},
-            training=replace(base.training, select_on=[target] if chooses else []),
-            trainer=base.trainer | {"devices": 1},
+            training=replace(base.training, select_on=choosing if chooses else []),
+            trainer=base.trainer if asks_for_ranks(base) else base.trainer | {"devices": 1},
             wandb=replace(base.wandb, group=base.wandb.group or os.getenv("WANDB_RUN_GROUP") or Path(base.output).name),
         )
         identity = [
@@ -168,9 +205,17 @@ class Study:
             *self.local_files.of_training(config),
         ]
         about = "+".join(datasets) if len(datasets) < 3 else f"{len(datasets)}-datasets"
-        name = f"without-{left_out[0]}" if left_out else about
+        name = f"without-{'+'.join(left_out)}" if left_out else about
         config.output = self._folder(f"{name}-seed{seed}", identity)
         return Run(config, self.versions, {name: base.datasets[name] for name in [*left_out, *unseen]}, with_tfidf)
+
+    def last_stage(self, first: Run, target: str) -> Run:
+        """Plan a run that goes on from another one's model, on the target alone."""
+        run = self.run(first.config.seed, [target], overrides=self.config.experiment.last_stage)
+        folder = self._folder(f"{target}-last-stage-seed{run.config.seed}", [first.folder.name, run.folder.name])
+        # The window is the saved model's, and the config named any code that the model holds.
+        model = replace(run.config.model, init=str(first.folder), trust_code=True, window=ModelConfig.window)
+        return Run(replace(run.config, output=folder, model=model), self.versions, continues=first.folder)
 
     def zero_shot(self, entry: ComparedModel, target: str) -> ZeroShotRun:
         """Plan the test of a model that is not trained."""
