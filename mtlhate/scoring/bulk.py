@@ -111,9 +111,13 @@ class PartPosts:
     @classmethod
     def of(cls, chunk: pa.Table, column: str, context_column: str | None = None) -> "PartPosts":
         """Take the posts from a chunk, in which the reader may have marked some rows already."""
-        marks = values_at(chunk, PROBLEM) if PROBLEM in chunk.column_names else [None] * len(chunk)
-        posts = cls([], [as_text(mark) or None for mark in marks], np.zeros(len(chunk), bool))
-        for row, cell in enumerate(values_at(chunk, column)):
+        cells, count = values_at(chunk, column), len(chunk)
+        posts = cls(cells.copy(), [None] * count, np.zeros(count, bool))
+        if PROBLEM in chunk.column_names:
+            posts.problems = [as_text(mark) or None for mark in values_at(chunk, PROBLEM)]
+        for row, cell in enumerate(cells):
+            if isinstance(cell, str) and 0 < len(cell) <= MAX_POST_CHARS:
+                continue
             text, problem = as_text(cell), None
             if len(text) > MAX_POST_CHARS:
                 problem = f"The post has {len(text):,} characters. Only the first {MAX_POST_CHARS:,} were scored."
@@ -121,7 +125,7 @@ class PartPosts:
                 problem = "The post is a list or an object. It was scored as JSON text."
             elif not text:
                 problem = posts.problems[row]
-            posts.texts.append(text[:MAX_POST_CHARS])
+            posts.texts[row] = text[:MAX_POST_CHARS]
             if problem:
                 posts.problems[row], posts.incomplete[row] = problem, True
         if context_column:

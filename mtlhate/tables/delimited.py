@@ -14,7 +14,7 @@ import smart_open
 from more_itertools import chunked, iter_suppress, peekable
 
 from mtlhate.errors import DataError
-from mtlhate.tables.cells import as_text, rows_of
+from mtlhate.tables.cells import as_text, values
 from mtlhate.tables.header import BLANK_ROWS, HEAD_ROWS, TITLE_ROWS, Column, find_header, holds, numbered
 from mtlhate.tables.storage import MAX_CHARS, TableOptions, format_of, read_lines
 
@@ -25,6 +25,8 @@ NO_DELIMITER = "\ud800"  # never in decoded text: a one-column file keeps the co
 FORMULA = re.compile(r"'*[=+\-@\t\r]")  # a cell that looks guarded is guarded again, so that reading undoes it exactly
 GUARDED = f"^'({FORMULA.pattern})"
 PLAIN_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+PLAIN_FLOATS = 1e9
+LINE_END = b"\r\n"
 UNFILLED = ["Approve", "Reject"]  # Mechanical Turk ends its header with these, and its rows without them
 UNQUOTED_HINT = "If quotes are ordinary characters here, set `quoted: false` in the YAML or pass `--no-quoted`."
 QUOTE_FAULTS = {"field limit": f"is not closed after {MAX_CHARS:,} characters", "end of data": "is never closed"}
@@ -132,10 +134,44 @@ class DelimitedSource:
 
 
 def write_delimited(path: Path, chunks: Iterable[pa.Table]) -> None:
-    """Write CSV or TSV in which a spreadsheet runs no cell as a formula."""
-    with smart_open.open(path.absolute(), "w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter="," if format_of(path) == "csv" else "\t")
-        writer.writerows(map(_guard, map(as_text, row)) for row in rows_of(chunks))
+    """Write CSV or TSV in which a spreadsheet runs no cell as a formula.
+
+    The text is put together a column at a time. A row at a time, Python would be slower than a GPU that scores them.
+    """
+    delimiter = "," if format_of(path) == "csv" else "\t"
+    with smart_open.open(path.absolute(), "wb") as file:
+        for number, chunk in enumerate(chunks):
+            if number == 0:
+                names = _fields(pa.chunked_array([chunk.column_names]), delimiter)
+                file.write(_lines(pa.array([delimiter.join(names.to_pylist())])))
+            fields = [_fields(column, delimiter) for column in chunk.columns]
+            file.write(_lines(pc.binary_join_element_wise(*fields, delimiter)))
+
+
+def _lines(rows: pa.Array | pa.ChunkedArray) -> bytes:
+    rows = pc.if_else(pc.equal(rows, ""), '""', rows)  # a blank line would be no row
+    return LINE_END.join([*rows.cast(pa.binary()).to_numpy(zero_copy_only=False), b""])
+
+
+def _fields(column: pa.ChunkedArray, delimiter: str) -> pa.ChunkedArray:
+    """Return a column's cells as they stand in the file: as text, guarded, and in quotes where they need them."""
+    if _is_written_plainly(column):
+        return column.cast(pa.string()).fill_null("")
+    if column.type not in (pa.string(), pa.large_string()):
+        column = pa.chunked_array([list(map(as_text, values(column)))], pa.string())
+    cells = column.cast(pa.string()).fill_null("")
+    is_number = pc.match_substring_regex(cells, f"^{PLAIN_NUMBER.pattern}$")
+    is_formula = pc.and_not(pc.match_substring_regex(cells, f"^{FORMULA.pattern}"), is_number)
+    cells = pc.if_else(is_formula, pc.binary_join_element_wise("'", cells, ""), cells)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(cells, f'[{delimiter}"\r\n]'), quoted, cells)
+
+
+def _is_written_plainly(column: pa.ChunkedArray) -> bool:
+    """Tell whether Arrow's own text will do. It spells NaN out, and gives a large whole number an exponent."""
+    if column.type in (pa.float32(), pa.float64()):
+        return bool(pc.all(pc.less(pc.abs(column), PLAIN_FLOATS)).as_py())
+    return pa.types.is_boolean(column.type) or pa.types.is_integer(column.type)
 
 
 def _guard(cell: str) -> str:

@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import os
 import re
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 from mtlhate.errors import DataError, OutputError
 from mtlhate.tables import Table, check_output, read_columns, workbook, write_table
+from mtlhate.tables.delimited import FORMULA
 
 SUFFIXES = [".csv", ".tsv.gz", ".json", ".jsonl", ".jsonl.zst", ".csv.xz", ".tsv.LZ4", ".parquet", ".xlsx"]
 FORMULAS = ["=1+1", "+cmd", "-2+3", "@zorb hello", "\tx", "\rx", "{=A1}"]
@@ -191,6 +193,31 @@ def test_our_csv_reads_back_as_the_original_and_holds_no_formula(tmp_path_factor
     with path.open(newline="") as file:
         cells = [row[0] for row in csv.reader(file, delimiter="," if suffix == ".csv" else "\t")]
     assert all(re.fullmatch(r"[+-]5+", cell) for cell in cells if cell.startswith(tuple("=+-@\t\r")))
+
+
+@pytest.mark.parametrize(("suffix", "delimiter"), [(".csv", ","), (".tsv", "\t")])
+@quick
+@given(st.lists(st.none() | posts.filter(lambda post: not FORMULA.match(post)), min_size=1), st.integers(1, 2))
+@example(["", None, 'a "b"', "a\rb"], 1)
+def test_cells_are_quoted_as_pythons_csv_module_quotes_them(tmp_path_factory, suffix, delimiter, cells, width):
+    path, names = tmp_path_factory.mktemp("quoted") / f"out{suffix}", ['a,\t"', "b"][:width]
+    table = pa.table([pa.array(cells, pa.large_string())] * width, names=names)
+    write_table(path, [table.slice(0, 2), table.slice(2)])
+    csv.writer(expected := io.StringIO(), delimiter=delimiter).writerows([names, *([cell] * width for cell in cells)])
+    assert path.read_bytes() == expected.getvalue().encode()
+
+
+@quick
+@given(st.lists(st.floats(-1, 1) | st.floats(allow_nan=False, allow_infinity=False), min_size=1))
+def test_numbers_in_a_csv_are_exact(tmp_path_factory, numbers):
+    write_table(path := tmp_path_factory.mktemp("numbers") / "out.csv", [pa.table({"number": numbers})])
+    assert [float(cell) for (cell,) in csv_rows(path)[1:]] == numbers
+
+
+def test_a_csv_has_whole_numbers_in_digits_and_nothing_for_a_missing_one(tmp_path):
+    columns = {"time": [1.7e12, 1.0], "score": [float("nan"), 0.5], "share": [None, 2.0], "flag": [None, False]}
+    write_table(tmp_path / "out.csv", [pa.table(columns)])
+    assert csv_rows(tmp_path / "out.csv")[1:] == [["1700000000000", "", "", ""], ["1", "0.5", "2", "false"]]
 
 
 def test_a_csv_that_was_never_guarded_keeps_its_apostrophes(tmp_path):
