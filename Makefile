@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo detector test test-avx2 lint bench gpu-check
+.PHONY: demo detector test test-avx2 lint bench gpu-check gpu-rehearsal
 
 demo: .venv/installed
 	$(BIN)/mtlhate demo
@@ -36,7 +36,12 @@ bench: .venv/installed-dev
 # Needs no network: without a .venv it runs on the packages that the machine has.
 gpu-check: RUN := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 gpu-check:
-	HF_HUB_OFFLINE=1 $(RUN) -m experiments.bench.gpu $(ARGS)
+	$(RUN) experiments/bench/gpu_packages.py
+	HF_HUB_OFFLINE=1 WANDB_MODE=disabled $(RUN) -m experiments.bench.gpu $(ARGS)
+
+# The same at a tiny size, with every process on the pretend GPU and without the packages that the check must not need.
+gpu-rehearsal:
+	PYTHONPATH=tests/pretend_gpu/site:. $(MAKE) gpu-check ARGS="--rehearse --output runs/gpu-rehearsal.md"
 
 # A .venv that too old a Python made is made anew.
 CHECK_VERSION := -c "import sys; sys.exit(sys.version_info < (3, 11))"

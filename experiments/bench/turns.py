@@ -19,8 +19,10 @@ POLL_SECONDS = 0.05
 def wait_for_turn() -> None:
     """Say that this contender is warm, and return when it may be timed."""
     if folder := os.environ.get(FOLDER):
-        Path(folder, "warm").touch()
+        (warm := Path(folder, "warm")).touch()
         while not Path(folder, "go").exists():
+            if not warm.exists():  # the race was called off, and this process must not go on holding the GPU
+                os._exit(1)
             time.sleep(POLL_SECONDS)
 
 
@@ -32,13 +34,14 @@ def end_turn(rate: float) -> None:
 
 
 class Contender:
-    """One contender in a process of its own, which starts at once."""
+    """One contender in a process of its own, which starts at once and sees one GPU."""
 
     def __init__(self, folder: Path, kind: str, name: str, **arguments: Any) -> None:
         folder.mkdir()
         self.folder, self.log = folder, folder / "log.txt"
         call = json.dumps([kind, name, arguments | {"folder": folder}], default=str)
-        environment = os.environ | {FOLDER: str(folder), "USE_HUB_KERNELS": "0"}
+        first_gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]  # the Trainer would take them all
+        environment = os.environ | {FOLDER: str(folder), "USE_HUB_KERNELS": "0", "CUDA_VISIBLE_DEVICES": first_gpu}
         with self.log.open("w") as log:
             command = [sys.executable, "-m", "experiments.bench.race", call]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)

@@ -11,9 +11,6 @@ from typing import Any, BinaryIO
 from zipfile import ZipFile
 
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, CellError
-from xlsxwriter import Workbook
-from xlsxwriter.exceptions import FileCreateError
 
 from mtlhate.errors import DataError, OutputError
 from mtlhate.tables.cells import as_text, rows_of, to_array, values
@@ -54,6 +51,8 @@ class WorkbookSource:
 
 def _read_sheets(path: Path, file: BinaryIO) -> dict[str, list[list[Any]]]:
     """Read each sheet's rows. Calamine is fast but cannot see formulas, so openpyxl adds them where there are any."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
     with ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
             raise DataError(f"{path} unpacks to over {MAX_UNPACKED:,} bytes. Save it as CSV.")
@@ -78,6 +77,8 @@ def _read_sheets(path: Path, file: BinaryIO) -> dict[str, list[list[Any]]]:
 
 def _meant(result: Any, typed: Any, is_stale: bool) -> Any:
     """A post such as "=) hi" is taken for a formula, which then has no result. Such a cell is read as it was typed."""
+    from python_calamine import CellError
+
     is_error = isinstance(result, CellError)
     failed = result.value == "#NAME?" if is_error else is_stale and result in ("", 0)
     if failed and isinstance(typed, str) and typed.startswith("="):
@@ -96,6 +97,9 @@ def _restored(cells: Sequence[Any]) -> list[Any]:
 
 def write_workbook(path: Path, chunks: Iterable[pa.Table]) -> None:
     """Write one sheet, in constant memory."""
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
+
     settings = {"constant_memory": True, "use_zip64": True}
     try:
         with TemporaryDirectory() as scratch, Workbook(path, settings | {"tmpdir": scratch}) as book:

@@ -1,6 +1,7 @@
 """Weights & Biases. It gets settings and metrics, but no host name or local path, and no post unless that is asked for.
 
 A W&B run that cannot start is an error. Once training has begun, a failure of W&B is only a warning.
+A run that disables W&B does not import it.
 """
 
 import os
@@ -8,16 +9,18 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pydantic
-import wandb
 from pytorch_lightning.loggers import WandbLogger
 
 from mtlhate.config import Config, WandbConfig
 from mtlhate.console import log
 from mtlhate.errors import ConfigError, first_line
+
+if TYPE_CHECKING:
+    import wandb
 
 OFFLINE_MODES = ("offline", "dryrun")  # The second is W&B's older name, which WANDB_MODE may still hold.
 FINISH_SECONDS = 600  # Without a limit, a job would wait for good on a server that has gone.
@@ -50,6 +53,8 @@ def check_tracking(settings: WandbConfig) -> None:
     """Before any work, have W&B check its settings and, for an online run, log in."""
     if _mode(settings) == "disabled":
         return
+    import wandb
+
     with _starting():
         if _wandb_settings(settings).mode not in OFFLINE_MODES:
             wandb.login(force=True, verify=False)
@@ -61,6 +66,8 @@ def tracked(config: Config, folder: Path, run_id: str) -> Iterator[Tracker | Non
     if _mode(config.wandb) == "disabled":
         yield None
         return
+    import wandb
+
     with _starting():
         settings = _wandb_settings(config.wandb)
         run = wandb.init(
@@ -111,7 +118,9 @@ def _stop_reporting_imports() -> None:
         unregister_all_post_import_hooks()
 
 
-def _finish(run: wandb.Run, exit_code: int) -> None:
+def _finish(run: "wandb.Run", exit_code: int) -> None:
+    import wandb
+
     try:
         run.finish(exit_code=exit_code)
     except Exception:
@@ -123,8 +132,10 @@ def _mode(configured: WandbConfig) -> str:
     return configured.mode or os.environ.get("WANDB_MODE") or "offline"
 
 
-def _wandb_settings(configured: WandbConfig) -> wandb.Settings:
+def _wandb_settings(configured: WandbConfig) -> "wandb.Settings":
     """Take each setting from the config, else from W&B's environment variable, else from our default."""
+    import wandb
+
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     mode = _mode(configured)
     tags = configured.tags or [tag for tag in os.environ.get("WANDB_TAGS", "").split(",") if tag]
@@ -173,7 +184,9 @@ def _is_local_path(text: str) -> bool:
     return has_folder and (text.startswith((os.sep, "~", ".")) or os.path.exists(text.split(":")[0]))  # noqa: PTH110 (never raises)
 
 
-def _confusion_chart(run: wandb.Run, dataset: str, metrics: dict[str, Any]) -> Any:
+def _confusion_chart(run: "wandb.Run", dataset: str, metrics: dict[str, Any]) -> Any:
+    import wandb
+
     labels = list(metrics["classes"])
     cells = [
         [actual, predicted, count]
@@ -185,8 +198,10 @@ def _confusion_chart(run: wandb.Run, dataset: str, metrics: dict[str, Any]) -> A
     return wandb.plot_table("wandb/confusion_matrix/v1", table, {name: name for name in columns}, {"title": dataset})
 
 
-def _table(run: wandb.Run, key: str, frame: pd.DataFrame) -> wandb.Table:
+def _table(run: "wandb.Run", key: str, frame: pd.DataFrame) -> "wandb.Table":
     """Make a table a file of the run. W&B would else make it an artifact too, whose manifest holds a local path."""
+    import wandb
+
     table = wandb.Table(dataframe=frame)
     table.bind_to_run(run, key, run.step)
     return table
