@@ -43,7 +43,7 @@ class Batcher:
 
     def __init__(self, workers: list[Worker], max_queue: int, batch_sizes: Histogram) -> None:
         self.queued = 0
-        self._workers, self._max_queue, self._batch_sizes = workers, max_queue, batch_sizes
+        self._workers, self._max_queue, self._batch_sizes = list(workers), max_queue, batch_sizes
         self._idle = asyncio.Queue[Worker]()
         for worker in workers:
             self._idle.put_nowait(worker)
@@ -113,7 +113,10 @@ class Batcher:
         await self._answer(worker, batch)
         self._expected_jobs = self._open_jobs
         self._open_jobs -= len(batch)
-        self._idle.put_nowait(worker)
+        if worker.has_died and len(self._workers) > 1:  # it fails at once, so it would take most of the batches
+            self._workers.remove(worker)
+        else:
+            self._idle.put_nowait(worker)
 
     async def _answer(self, worker: Worker, batch: list[Job]) -> None:
         """Where a batch fails, each of its jobs is tried alone, so that one caller's post cannot fail another's."""

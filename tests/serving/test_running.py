@@ -160,11 +160,11 @@ def test_sigterm_drains(run, gate, callers, tmp_path, workers):
         assert "Traceback" not in server.wait().ok().err
 
 
-def test_a_dead_worker_shows_in_the_health_check_and_none_outlives_the_server(run, tmp_path):
+def test_a_dead_worker_fails_one_batch_and_the_health_check_and_none_outlives_the_server(run, tmp_path):
     with serving(tmp_path, run, "--workers", 2) as server:
         first, second = psutil.Process(server.process.pid).children()
         os.kill(first.pid, signal.SIGKILL)
-        assert {server.predict("Hi").status_code for _ in range(2)} == {200, 500}
+        assert sorted(server.predict("Hi").status_code for _ in range(6)) == [200] * 5 + [500]
         assert server.get("/health").status_code == 503
     wait_until(lambda: not second.is_running() or second.status() == psutil.STATUS_ZOMBIE)
 
