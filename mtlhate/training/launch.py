@@ -77,6 +77,8 @@ def _on_this_machine(given: Mapping[str, Any], gpus: int, work: Work) -> Launch:
         return Launch("as the config asks")
     if gpus <= 1:
         return Launch("there is one GPU" if gpus else "a CPU takes one by default", {"devices": 1})
+    if torch.distributed.is_initialized():  # each of them makes this call, so alone they would fight over the folder
+        return Launch("an earlier run of this script started them", {"devices": torch.distributed.get_world_size()})
     if hasattr(sys, "ps1"):
         return Launch("a notebook or a prompt cannot start more", {"devices": 1})
     if work.steps < LEAST_STEPS:

@@ -98,6 +98,13 @@ def test_a_slurm_allocation_that_does_not_fit_is_refused_with_the_remedy(trainer
         trainer_for(gpus, given, environment=environment)
 
 
+def test_a_scripts_later_run_keeps_the_ranks_that_an_earlier_one_started(monkeypatch):
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 2)
+    for work in (SMALL, Work(10**6, 768, 5000)):
+        assert plan_launch({}, 4, work).options == {"devices": 2}
+
+
 def test_the_slurm_tasks_of_an_experiment_train_apart(trainer_for):
     trainer, _ = trainer_for(1, environment=SRUN | {"SLURM_NTASKS": "4", "SLURM_PROCID": "3"}, alone=True)
     assert (trainer.world_size, trainer.is_global_zero) == (1, True)
