@@ -38,17 +38,17 @@ class Launch:
     reason: str
     options: dict[str, Any] = field(default_factory=dict)
     environment: ClusterEnvironment | None = None  # by default, Lightning finds it
+    command: str = ""  # that has started the ranks already
 
     def check(self, trainer: Trainer) -> None:
-        """Refuse settings that differ from the tasks that SLURM has started."""
-        if not isinstance(self.environment, SLURMEnvironment):
+        """Refuse settings that differ from the processes that srun or torchrun has started."""
+        if not self.command:
             return
-        nodes, tasks = self.options["num_nodes"], self.options["devices"]
-        if (trainer.num_nodes, trainer.num_devices) != (nodes, tasks):
+        if (trainer.num_nodes, trainer.num_devices) != (self.options["num_nodes"], self.options["devices"]):
             raise ConfigError(
-                f"srun started --nodes={nodes} --ntasks-per-node={tasks}, but the config has "
-                f"trainer.num_nodes={trainer.num_nodes} trainer.devices={trainer.num_devices}. Each task trains on one "
-                "device, so make the numbers agree, or leave those two settings out."
+                f"This was started by {self.command}, but the config has trainer.num_nodes={trainer.num_nodes} "
+                f"trainer.devices={trainer.num_devices}. Each process trains on one device, so make the numbers agree, "
+                "or leave those two settings out."
             )
 
 
@@ -66,8 +66,9 @@ def plan_launch(given: Mapping[str, Any], gpus: int, work: Work, alone: bool = F
     if torch.distributed.is_torchelastic_launched():
         devices = int(os.environ["LOCAL_WORLD_SIZE"])
         nodes = int(os.environ["WORLD_SIZE"]) // devices
-        return Launch("as torchrun started", {"strategy": "ddp", "devices": devices, "num_nodes": nodes})
-    if "SLURM_NTASKS" in os.environ:
+        options = {"strategy": "ddp", "devices": devices, "num_nodes": nodes}
+        return Launch("as torchrun started", options, command=f"torchrun --nnodes={nodes} --nproc-per-node={devices}")
+    if "SLURM_NTASKS" in os.environ or "SLURM_NNODES" in os.environ:  # a job that asks only for nodes lacks the first
         return _inside_slurm(given, gpus, work)
     return _on_this_machine(given, gpus, work)
 
@@ -92,7 +93,7 @@ def _on_this_machine(given: Mapping[str, Any], gpus: int, work: Work) -> Launch:
 
 
 def _inside_slurm(given: Mapping[str, Any], gpus: int, work: Work) -> Launch:
-    tasks, nodes = int(os.environ["SLURM_NTASKS"]), int(os.environ.get("SLURM_NNODES", 1))
+    tasks, nodes = int(os.environ.get("SLURM_NTASKS", 1)), int(os.environ.get("SLURM_NNODES", 1))
     if tasks > 1 and _started_by_srun():
         return _as_slurm_tasks(given, gpus, tasks, nodes)
     if nodes > 1 or given.get("num_nodes", 1) != 1:
@@ -131,4 +132,4 @@ def _as_slurm_tasks(given: Mapping[str, Any], gpus: int, tasks: int, nodes: int)
     os.environ["SLURM_NTASKS_PER_NODE"] = str(per_node)  # Lightning needs it, and --ntasks does not set it
     options = {"strategy": "ddp", "devices": per_node, "num_nodes": nodes}
     environment = SLURMEnvironment(auto_requeue=False)  # it would save from inside the signal handler
-    return Launch("one for each SLURM task", options, environment)
+    return Launch("one for each SLURM task", options, environment, f"srun --nodes={nodes} --ntasks-per-node={per_node}")

@@ -22,6 +22,7 @@ from tests.support import Process, cli, free_port, metrics, write_config
 SMALL, LARGE = Work(2048, 768, 5000), Work(40_000, 768, 5000)
 SRUN = {"SLURM_JOB_NAME": "mine", "SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_NODEID": "0", "SLURM_STEP_ID": "0"}
 BATCH = {"SLURM_JOB_NAME": "mine", "SLURM_PROCID": "0", "SLURM_LOCALID": "0", "ENVIRONMENT": "BATCH"}
+TORCHRUN = {"TORCHELASTIC_RUN_ID": "mine", "WORLD_SIZE": "4", "LOCAL_WORLD_SIZE": "2", "RANK": "0", "LOCAL_RANK": "0"}
 
 
 @pytest.fixture
@@ -69,6 +70,7 @@ def test_four_gpus_are_used_as_far_as_each_gets_enough_work_or_as_asked(trainer_
         (SRUN | {"SLURM_NTASKS": "4", "SLURM_PTY_PORT": "1"}, 4, {}, 4, False),
         (BATCH | {"SLURM_NTASKS": "4", "SLURM_NTASKS_PER_NODE": "4"}, 4, {}, 4, False),
         (BATCH | {"SLURM_NTASKS": "8"}, 1, {}, 1, False),
+        (BATCH | {"SLURM_NNODES": "1"}, 4, {"devices": 4}, 4, False),
     ],
 )
 def test_a_slurm_allocation_is_used_whole(trainer_for, environment, gpus, given, ranks, slurm_starts_them):
@@ -91,9 +93,13 @@ def test_a_slurm_allocation_is_used_whole(trainer_for, environment, gpus, given,
         (SRUN | {"SLURM_NTASKS": "4", "SLURM_NNODES": "2", "SLURM_TASKS_PER_NODE": "3,1"}, 4, {}, "unevenly"),
         (BATCH | {"SLURM_NTASKS": "8", "SLURM_NNODES": "2"}, 4, {}, "Start it with srun"),
         (SRUN | {"SLURM_NTASKS": "1"}, 4, {"num_nodes": 2}, "Start it with srun"),
+        (BATCH | {"SLURM_NNODES": "2"}, 4, {}, "Start it with srun"),
+        (BATCH | {"SLURM_NNODES": "2"}, 4, {"num_nodes": 2}, "Start it with srun"),
+        (TORCHRUN, 4, {"devices": 1}, "torchrun --nnodes=2 --nproc-per-node=2, .* make the numbers agree"),
+        (TORCHRUN, 4, {"devices": 4, "num_nodes": 1}, "make the numbers agree"),
     ],
 )
-def test_a_slurm_allocation_that_does_not_fit_is_refused_with_the_remedy(trainer_for, environment, gpus, given, remedy):
+def test_a_launch_that_does_not_fit_is_refused_with_the_remedy(trainer_for, environment, gpus, given, remedy):
     with pytest.raises(MtlhateError, match=remedy):
         trainer_for(gpus, given, environment=environment)
 
