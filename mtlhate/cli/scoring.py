@@ -50,12 +50,9 @@ def predict(
         raise ConfigError("A pipe takes JSON Lines in UTF-8. --encoding, --quoted, --no-header and --sheet need files.")
 
     from mtlhate import Detector, score_file
-    from mtlhate.model.fast.devices import require_usable
     from mtlhate.scoring.spreading import devices_named
 
     first, *further = devices_named(device)
-    for name in further:
-        require_usable(name.partition(":")[0])
     load = partial(
         Detector.load,
         model,
@@ -84,7 +81,8 @@ def predict(
         sheet=sheet,
     )
     rule = f"threshold {detector.threshold:.3f}" if detector.verdict else "no verdict"
-    log.info("Wrote %s rows to %s (%s, %s)", f"{rows:,}", output, detector.precision, rule)
+    devices = ", ".join([str(detector.model.encoder.device), *further])
+    log.info("Wrote %s rows to %s (%s on %s; %s)", f"{rows:,}", output, detector.precision, devices, rule)
 
 
 def _score_pipe(detector: "Detector", text_column: str | None, context_column: str | None, heads: bool) -> None:

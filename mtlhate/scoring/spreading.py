@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from mtlhate.console import console, log
-from mtlhate.errors import DataError, first_line
+from mtlhate.errors import ConfigError, DataError, first_line
 from mtlhate.model.fast.devices import gpu_problem
 from mtlhate.model.fast.packing import lengths_of
 from mtlhate.scoring.detector import Detector
@@ -29,7 +29,12 @@ def devices_named(name: str) -> list[str]:
     """Return the devices in a list with commas. "auto" stands for every GPU, where there are several."""
     if name == "auto" and torch.cuda.is_available() and torch.cuda.device_count() > 1 and not gpu_problem():
         return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    return [device.strip() for device in name.split(",")]
+    first, *further = (device.strip() for device in name.split(","))
+    present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    for device in further:  # their processes would only drop out, or for a small file never start
+        if device not in present:
+            raise ConfigError(f"There is no device '{device}' here. Choose from: {', '.join(present)}.")
+    return [first, *further]
 
 
 def default_workers(detector: Detector, processes: int) -> int:

@@ -66,6 +66,12 @@ def test_a_gpu_that_is_too_old_for_this_torch_is_not_used(run, tmp_path):
         assert "CUDA 12.6" in predict(run, tmp_path, "--device", "cuda").error()
 
 
+def test_predict_takes_every_gpu_names_them_and_refuses_one_that_is_not_there(run, tmp_path):
+    with pretend_gpu(count=2):
+        assert "on cuda:0, cuda:1;" in predict(run, tmp_path).ok().err
+        assert "no device 'cuda:2' here" in predict(run, tmp_path, "--device", "cuda:0,cuda:2").error()
+
+
 def test_mps_is_refused(run, tmp_path, encoder):
     assert "Apple's MPS" in predict(run, tmp_path, "--device", "mps").error()
     assert "Apple's MPS" in cli("train", write_config(tmp_path, encoder), "trainer.accelerator=mps").error()
