@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from mtlhate.tasks.multilabel import MultiLabelTask as MultiLabelTask
     from mtlhate.tasks.regression import RegressionTask as RegressionTask
     from mtlhate.tasks.single_label import SingleLabelTask as SingleLabelTask
+    from mtlhate.tasks.spans import SpanTask as SpanTask
     from mtlhate.tasks.weighting import TaskWeighting as TaskWeighting
     from mtlhate.tasks.weighting import UncertaintyWeighting as UncertaintyWeighting
     from mtlhate.training.adapt import adapt as adapt
@@ -67,6 +68,7 @@ _HOMES = {
     "Sampler": "data.schedule",
     "SelectBest": "training.callbacks.selection",
     "SingleLabelTask": "tasks.single_label",
+    "SpanTask": "tasks.spans",
     "Task": "tasks.base",
     "TaskWeighting": "tasks.weighting",
     "TransformersClassifier": "scoring.classifier",

@@ -45,11 +45,13 @@ FURTHER = {
     "ghc": {"hd": 1857 + 491, "cv": 131 + 24, "vo": 1379 + 369},
     "hatemoji_build": {"animosity": 568, "derogation": 1961, "dehumanizing": 233, "threatening": 203, "non-hate": 2947},
     "hatexplain": {"hatespeech": 5935, "offensive": 5480, "normal": 7814},
+    "hatexplain_spans": {"spans": 11412},
     "implicit_hate": {"explicit_hate": 1089, "implicit_hate": 7100, "not_hate": 13291},
     "md_agreement": {"offensive": 3368, "not-offensive": 7385},
     "popquorn": {"offensiveness": 1500},
     "surge_toxicity": {"Toxic": 501, "Not Toxic": 499},
     "told_br": {"homophobia": 176, "obscene": 2403, "insult": 1869, "racism": 33, "misogyny": 133, "xenophobia": 42},
+    "toxic_spans": {"spans": 10629 - 485 - 43 - 394},
     "toxigen": {"toxic": 3383, "benign": 5577},
     "tweeteval_offensive": {"offensive": 4640, "not-offensive": 9460},
 }
@@ -60,7 +62,9 @@ TEST_POSTS = {
     "ghc": 5510,
     "hatemoji_build": 593,
     "hatexplain": 1924,
+    "hatexplain_spans": 1924,
     "md_agreement": 3057,
+    "toxic_spans": 2000,
     "tweeteval_offensive": 860,
 }
 
@@ -73,7 +77,7 @@ def test_a_further_corpus_has_its_publishers_labels_splits_and_checksums(name):
     assert dataset.summary()["labels"] == FURTHER[name]
     assert dataset.summary()["splits"]["test"] == TEST_POSTS.get(name, 0)
     others = [download.file for download in dataset.downloads if not download.matches(dataset.folder / download.file)]
-    assert others == (["dataset.json"] if name == "hatexplain" else [])  # our copy of that one is rebuilt
+    assert others == (["dataset.json"] if name.startswith("hatexplain") else [])  # our copy of that one is rebuilt
 
 
 def test_a_corpus_declares_its_categories_by_labels_that_it_has():
@@ -82,7 +86,7 @@ def test_a_corpus_declares_its_categories_by_labels_that_it_has():
         rules = parse_rules(dataset.categories, name)
         assert {label for yes, unknown in rules.values() for label in [*yes, *unknown]} <= set(dataset.classes)
         assert set(rules) <= set(BUILT_IN)
-        assert rules or name == "popquorn"
+        assert rules or dataset.task_type in ("regression", "spans")
 
 
 @needs_corpora

@@ -94,6 +94,7 @@ def test_add_a_dataset(desk, encoder):
     counts.assign(text=CHAT["message"], toxic=1 - counts["neither"], threat=counts["hate"]).to_csv("wiki.csv")
     counts.assign(text=CHAT["message"], offensiveness=5 * counts["hate"]).to_csv("ratings.csv")
     FORUM.assign(text=FORUM["post"], parent=CHAT["message"]).to_csv("replies.csv")
+    CHAT.assign(text=CHAT["message"], spans="[[0, 2]]").to_csv("spans.csv")
     for command in commands("datasets.md"):
         cli(
             *command,

@@ -24,6 +24,7 @@ BUILT_IN = {
     "single_label": "mtlhate.tasks.single_label:SingleLabelTask",
     "multilabel": "mtlhate.tasks.multilabel:MultiLabelTask",
     "regression": "mtlhate.tasks.regression:RegressionTask",
+    "spans": "mtlhate.tasks.spans:SpanTask",
     "focal": "mtlhate.tasks.losses:FocalLoss",
     "uncertainty": "mtlhate.tasks.weighting:UncertaintyWeighting",
 }

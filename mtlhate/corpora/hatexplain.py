@@ -46,3 +46,26 @@ class HateXplain(DatasetModule):
             "publisher": split,
             **{label: votes[label] for label in self.votes},
         }
+
+
+class HateXplainSpans(HateXplain):
+    """The same posts with their rationales: the words that at least half of those who gave one marked."""
+
+    folder_name = "hatexplain"
+    task_type = "spans"
+    classes = label_columns = ("spans",)
+    votes = problematic = ()
+    categories = {}
+    target_column = ""
+
+    def _row(self, post: dict[str, Any], split: str) -> dict[str, Any]:
+        words = [word.replace("<user>", "@user") for word in post["post_tokens"]]
+        rationales, marks, start = post["rationales"], [], 0
+        votes = Counter(place for rationale in rationales for place, is_marked in enumerate(rationale) if is_marked)
+        marked = {place for place, count in votes.items() if 2 * count >= len(rationales) and place < len(words)}
+        for place, word in enumerate(words):
+            end = start + len(word)
+            if place in marked:
+                marks += range(start, end + 1 if place + 1 in marked else end)
+            start = end + 1
+        return {"text": " ".join(words), "spans": json.dumps(marks), "publisher": split}

@@ -8,6 +8,7 @@ import numpy as np
 from mtlhate.data.batches import Collator, Examples
 from mtlhate.data.disguises import DISGUISES
 from mtlhate.data.splits import TRAIN
+from mtlhate.tasks.spans import SpanTask
 
 Changes = dict[tuple[int, int, str], list[np.ndarray]]  # the new windows of posts, by epoch, row and text
 
@@ -71,7 +72,8 @@ class Augmenter:
         if self._draws[0] != epoch:
             rng = np.random.default_rng([*self.seed, epoch])
             draws = rng.random((len(self.collator.tokens.lengths), 2), np.float32)
-            self._draws = (epoch, draws < [self.disguise_rate, self.join_rate])
+            has_spans = isinstance(self.collator.dataset.task, SpanTask)  # whose offsets any change would break
+            self._draws = (epoch, draws < ([0, 0] if has_spans else [self.disguise_rate, self.join_rate]))
         return self._draws[1]
 
     def _surrounded(self, ids: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

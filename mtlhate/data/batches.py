@@ -6,8 +6,10 @@ import numpy as np
 
 from mtlhate.data.cache import TokenCache
 from mtlhate.data.dataset import DatasetModule, Rows
+from mtlhate.data.located import LocatedPost
 from mtlhate.data.schedule import passes, split_slice
 from mtlhate.data.tokenizer import Tokenizer
+from mtlhate.tasks.spans import SpanTask, spans_in
 from mtlhate.tasks.verdicts import JOINT
 
 
@@ -35,25 +37,25 @@ class Examples:
     targets: Targets  # for the dataset's own head
     shared: dict[str, Targets]  # for each head that all datasets train
     scale: float  # multiplies each post's loss: the dataset's weight, over its mean number of posts a step
+    token_targets: list[list[np.ndarray]] = field(default_factory=list)  # for spans, in the shape of `windows`
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, posts: slice) -> "Examples":
         shared = {head: targets[posts] for head, targets in self.shared.items()}
-        return Examples(
-            self.rows[posts], self.texts[posts], self.windows[posts], self.targets[posts], shared, self.scale
-        )
+        own = self.rows[posts], self.texts[posts], self.windows[posts], self.targets[posts]
+        return Examples(*own, shared, self.scale, self.token_targets[posts])
 
 
 Batch = dict[str, Examples]  # one rank's share of a step, by dataset
 
 
 def keep_first_windows(batch: Batch, tokenizer: Tokenizer) -> None:
-    """Cut each long post to as much of its start as one window holds."""
+    """Cut each long post to as much of its start as one window holds, unless its tokens have targets."""
     for examples in batch.values():
         for post, windows in enumerate(examples.windows):
-            if len(windows) > 1:
+            if len(windows) > 1 and not examples.token_targets:
                 examples.windows[post] = [tokenizer.first_window(tokenizer([examples.texts[post]])[0])]
 
 
@@ -62,9 +64,10 @@ def limit_windows(batch: Batch, limit: int) -> None:
     for examples in batch.values():
         for post, windows in enumerate(examples.windows):
             if len(windows) > limit:
-                examples.windows[post] = [
-                    windows[place] for place in np.linspace(0, len(windows) - 1, limit, dtype=int)
-                ]
+                places = np.linspace(0, len(windows) - 1, limit, dtype=int)
+                examples.windows[post] = [windows[place] for place in places]
+                if examples.token_targets:
+                    examples.token_targets[post] = [examples.token_targets[post][place] for place in places]
 
 
 def token_counts(batch: Batch) -> np.ndarray:
@@ -78,13 +81,22 @@ def all_windows(batch: Batch) -> tuple[list[np.ndarray], np.ndarray]:
     return [window for windows in posts for window in windows], np.array([len(windows) for windows in posts], np.int64)
 
 
-def spans(batch: Batch) -> dict[str, slice]:
+def post_slices(batch: Batch) -> dict[str, slice]:
     """Return where each dataset's posts lie among all the posts of a batch."""
-    spans, start = {}, 0
-    for name, examples in batch.items():
-        spans[name] = slice(start, start + len(examples))
-        start += len(examples)
-    return spans
+    return _end_to_end({name: len(examples) for name, examples in batch.items()})
+
+
+def token_slices(batch: Batch) -> dict[str, slice]:
+    """Return where each dataset's tokens lie among those of `all_windows`."""
+    return _end_to_end({name: int(token_counts({name: examples}).sum()) for name, examples in batch.items()})
+
+
+def _end_to_end(sizes: dict[str, int]) -> dict[str, slice]:
+    slices, start = {}, 0
+    for name, size in sizes.items():
+        slices[name] = slice(start, start + size)
+        start += size
+    return slices
 
 
 def split_into_passes(batch: Batch, max_tokens: int) -> list[Batch]:
@@ -126,7 +138,13 @@ class Collator:
         windows = [self.tokenizer.windows(ids) for ids in self._token_ids(batch)]
         if self.contexts:
             windows = list(map(self.tokenizer.with_context, windows, map(self.contexts.__getitem__, rows.tolist())))
-        return Examples(rows, batch.texts, windows, Targets(batch.targets, self.weights[rows]), shared, self.scale)
+        examples = Examples(rows, batch.texts, windows, Targets(batch.targets, self.weights[rows]), shared, self.scale)
+        if isinstance(self.dataset.task, SpanTask):
+            located = (LocatedPost.of(text, self.tokenizer) for text in batch.texts)
+            examples.token_targets = list(
+                map(LocatedPost.token_targets, located, map(spans_in, batch.targets), windows)
+            )
+        return examples
 
     def _token_ids(self, batch: Rows) -> list[np.ndarray]:
         """Take the ids from the cache, except for texts that the dataset's `__getitem__` has changed."""

@@ -1,6 +1,7 @@
 """Cleaning as a list of rules. A model stores its list, so scoring applies exactly what training applied."""
 
 import html
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,6 +11,7 @@ import regex
 
 from mtlhate.data import robust
 from mtlhate.data.respelling import Respeller
+from mtlhate.data.tracing import Trace
 from mtlhate.errors import DataError
 
 MAX_POST_CHARS = 100_000
@@ -24,6 +26,9 @@ CREDIT = r"\b(?:rt|mt|via|cc|h/t)\W{0,3}?@\w+"
 EMAIL = r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,3}\.[A-Za-z]{2,}"
 EMOJI = r"[\p{Extended_Pictographic}\p{Regional_Indicator}]"
 EMOJI_GLUE = r"[\p{Emoji_Modifier}\p{Variation_Selector}\u200d\u20e3]"
+
+_ENTITY = re.compile(r"&(?:#[0-9]+;?|#[xX][0-9a-fA-F]+;?|[^\t\n\f <&#;]{1,32};?)")  # all that HTML may take for one
+_BEYOND_ASCII, _SPACES, _GRAPHEME = re.compile(r"[^\0-\x7f]"), re.compile(r"\s+"), regex.compile(r"\X")
 
 
 def _replace(pattern: str, replacement: str) -> Rule:
@@ -88,8 +93,33 @@ def _compile(rule: Rule) -> Callable[[str], str]:
         case "respell":
             return Respeller(rule)
         case "name_characters":
-            return partial(regex.compile(rule["pattern"]).sub, lambda m: f" {unicodedata.name(m[0], '').lower()} ")
+            return partial(regex.compile(rule["pattern"]).sub, _name)
     raise ValueError(f"unknown cleaning rule '{rule['rule']}'")
+
+
+def _follow(rule: Rule, step: Any, trace: Trace) -> None:
+    """Applies a rule piece by piece, so that the trace knows where each came from. `step` is its compiled form."""
+    match rule["rule"]:
+        case "unescape_html":
+            trace.replace(_ENTITY, lambda entity: step(entity[0]))
+        case "normalize":  # takes each character apart, and then puts together what belongs together
+            trace.replace(_BEYOND_ASCII, lambda one: unicodedata.normalize(rule["form"].replace("C", "D"), one[0]))
+            trace.replace(_GRAPHEME, lambda grapheme: step(grapheme[0]))
+        case "lower":
+            trace.replace(_BEYOND_ASCII, lambda one: one[0].lower() if len(one[0].lower()) > 1 else one[0])
+            trace.text = step(trace.text)  # which now keeps its length
+        case "squeeze_spaces":
+            trace.replace(_SPACES, lambda run: "" if run.start() == 0 or run.end() == len(run.string) else " ")
+        case "replace":
+            trace.replace(regex.compile(rule["pattern"]), rule["with"])
+        case "respell":
+            step(trace.text, lambda pattern, replacement, _: trace.replace(pattern, replacement, by_letter=True))
+        case "name_characters":
+            trace.replace(regex.compile(rule["pattern"]), _name)
+
+
+def _name(character: regex.Match) -> str:
+    return f" {unicodedata.name(character[0], '').lower()} "
 
 
 def _completed(rule: Rule) -> Rule:
@@ -121,6 +151,14 @@ class Cleaner:
             if not (skip_ascii and text.isascii()):
                 text = step(text)
         return text
+
+    def trace(self, text: str) -> Trace:
+        """Cleans a post as a call does, and also says where each character of the result came from."""
+        trace = Trace(text)
+        for rule, (step, skip_ascii) in zip(self.rules, self._steps, strict=True):
+            if not (skip_ascii and trace.text.isascii()) and step(trace.text) != trace.text:
+                _follow(rule, step, trace)
+        return trace
 
     def __reduce__(self) -> tuple[type, tuple[list[Rule], int]]:
         return Cleaner, (self.rules, self.key_version)

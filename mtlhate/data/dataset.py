@@ -183,7 +183,7 @@ class DatasetModule(LightningDataModule):
             names = self.cells_of(table, group).str.strip().str.casefold()
             posts["group"] = pd.util.hash_array(names.where(names != "", posts["text"]).to_numpy(object))
         if self.settings.context:
-            posts["context"] = self.cells_of(table, self.detail_column(self.settings.context))
+            posts["context"] = self.cells_of(table, str(self.column_for("context", table)))
         self.details = pd.DataFrame({name: self.cells_of(table, self.detail_column(name)) for name in self.breakdown})
         self._texts = pa.array(posts["text"])
         load_labels(self, table)
@@ -191,12 +191,12 @@ class DatasetModule(LightningDataModule):
         self.is_loaded = True
 
     def column_for(self, setting: str, table: pd.DataFrame) -> str | None:
-        """Return the column for `split` or `group`: the one that the settings name, else the one called so, if any."""
+        """Return the column for a setting such as `split`: the one that it names, else the one called so, if any."""
         named = getattr(self.settings, setting)
         return setting if setting in table and named in (None, "publisher") else named
 
     def detail_column(self, name: str) -> str:
-        """Return the column in which `read` puts a context, the targeted groups, or a part of the breakdown."""
+        """Return the column in which `read` puts a column of the breakdown."""
         return name
 
     def target_columns(self) -> dict[str, str]:

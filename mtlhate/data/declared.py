@@ -9,14 +9,17 @@ import datasets
 import pandas as pd
 import pyarrow as pa
 
-from mtlhate.config import DatasetConfig
+from mtlhate.config import DatasetConfig, components
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.posts import table_options
 from mtlhate.data.splits import ALIASES
 from mtlhate.errors import ConfigError, DataError, suggest
 from mtlhate.files import as_path
 from mtlhate.tables import Table, texts
+from mtlhate.tables.cells import as_text, json_texts
 from mtlhate.tasks import labels
+from mtlhate.tasks.base import Task
+from mtlhate.tasks.spans import SpanTask
 
 
 class Declared(DatasetModule):
@@ -27,12 +30,20 @@ class Declared(DatasetModule):
         settings = self.settings
         if settings.votes and settings.label:
             raise ConfigError(f"Dataset '{self.name}' has both 'label' and 'votes'. Keep one.")
-        optional = {"split": settings.split, "group": settings.group}
+        optional = {"split": settings.split, "group": settings.group, "context": settings.context}
         targets = {ours: theirs for theirs, ours in self.target_columns().items()}
-        named = [*self.breakdown, settings.target, settings.context]
-        details = {self.detail_column(name): name for name in named if name}
+        details = {self.detail_column(name): name for name in [*self.breakdown, settings.target] if name}
         chosen = {ours: theirs for ours, theirs in optional.items() if theirs}
         return {"text": settings.text or "text"} | targets | details | chosen
+
+    @property
+    def list_columns(self) -> list[str]:
+        """Our names for the columns that may hold lists: the label column, where the labels are spans."""
+        task = components.as_component(self.settings.task or self.task_type, f"datasets.{self.name}.task")
+        has_spans = issubclass(
+            components.import_class(task["class_path"], Task, f"the task of '{self.name}'"), SpanTask
+        )
+        return list(self.target_columns().values()) if has_spans else []
 
     def target_columns(self) -> dict[str, str]:
         names = super().target_columns()
@@ -65,7 +76,10 @@ class FrameDataset(Declared):
         self.frame = pd.DataFrame(frame).rename(columns=str)
 
     def read(self) -> pd.DataFrame:
-        found = {ours: self.cells_of(self.frame, theirs) for ours, theirs in self.columns().items()}
+        columns = self.columns()
+        lists = [columns[ours] for ours in self.list_columns if columns[ours] in self.frame]
+        frame = self.frame.assign(**{name: self.frame[name].map(as_text, na_action="ignore") for name in lists})
+        found = {ours: self.cells_of(frame, theirs) for ours, theirs in columns.items()}
         return pd.DataFrame({ours: cells.array for ours, cells in found.items()})
 
 
@@ -87,7 +101,9 @@ class Files(Declared):
             matches = [] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
             paths += [Path(match) for match in matches] or [path]
         columns, options = self.columns(), table_options(self.settings)
-        return pd.concat([Table(path, list(columns.values()), options).read(columns) for path in paths])
+        return pd.concat(
+            [Table(path, list(columns.values()), options).read(columns, self.list_columns) for path in paths]
+        )
 
 
 class HuggingFace(Declared):
@@ -126,5 +142,6 @@ class HuggingFace(Declared):
                 names = dict(enumerate(feature.names))
                 columns[ours] = [names.get(index, "") for index in table[name].to_pylist()]
             else:
-                columns[ours] = texts(pa.table({name: table[name]}), name)
+                read = json_texts if ours in self.list_columns else texts
+                columns[ours] = read(pa.table({name: table[name]}), name)
         return pd.DataFrame(columns)

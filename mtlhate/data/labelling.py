@@ -13,6 +13,7 @@ from mtlhate.errors import DataError
 from mtlhate.tasks import labels
 from mtlhate.tasks.base import Task
 from mtlhate.tasks.single_label import SingleLabelTask
+from mtlhate.tasks.spans import SpanTask
 
 if TYPE_CHECKING:
     from mtlhate.data.dataset import DatasetModule
@@ -28,6 +29,8 @@ def load_labels(dataset: "DatasetModule", table: pd.DataFrame) -> None:
     in_use = dataset.posts["dropped"] == ""
     read = read_votes(task, cells, renames) if has_votes else read_labels(task, cells, renames, in_use)
     dataset.labelled, dataset.targets = read, read.targets
+    if isinstance(task, SpanTask):
+        task.require_inside(dataset.targets, dataset.posts["text"].str.len().to_numpy(int))
     dataset.has_plain_labels = type(task) is SingleLabelTask and not (has_votes or dataset.soft_labels)
     flagged = set(map(labels.fold, task.problematic))
     task.problematic = [label for label in task.labels if labels.fold(label) in flagged]

@@ -77,8 +77,15 @@ def with_columns(chunk: pa.Table, columns: Mapping[str, np.ndarray | pd.Series],
             names[place] += "_input"
         if announce and name in columns:
             log.warning("The input's column '%s' is kept as '%s'.", name, names[place])
-    added = [pa.array(new, "string" if new.dtype == object else None, from_pandas=True) for new in columns.values()]
+    added = [pa.array(new, _arrow_type(new), from_pandas=True) for new in columns.values()]
     return pa.table([*chunk.columns, *added], names=[*names, *columns])
+
+
+def _arrow_type(column: np.ndarray | pd.Series) -> pa.DataType | None:
+    """Python objects are text or spans. A part in which all are empty must still have the type of the others."""
+    if column.dtype != object:
+        return None
+    return pa.list_(pa.list_(pa.int64())) if isinstance(next(iter(column), None), list) else pa.string()
 
 
 def extended(table: Table, added: pd.DataFrame, keep: np.ndarray | None = None) -> Iterator[pa.Table]:

@@ -7,7 +7,7 @@ therefore imports nothing from mtlhate.
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
 from itertools import islice, product
 from typing import Any
@@ -22,6 +22,12 @@ UNLISTED_WORD_COST, UNLISTED_LETTER_COST = 8, 3
 UNUSUAL_READING_COST = 3  # "bl@ck" is "black", even if "block" were the commoner word
 ENGLISH_SHARE = 0.65
 ENDINGS = ("s", "re", "ll", "ve", "d")  # after an apostrophe
+
+Substitute = Callable[[Any, Callable[[Any], str], str], str]
+
+
+def _substitute(pattern: Any, replacement: Callable[[Any], str], text: str) -> str:
+    return pattern.sub(replacement, text)
 
 
 class Lexicon:
@@ -82,17 +88,18 @@ class Respeller:
         self._patterns = {name: regex.compile(pattern) for name, pattern in rule["patterns"].items()}
         self._hints = {name: re.compile(pattern) for name, pattern in rule["hints"].items()}
 
-    def __call__(self, text: str) -> str:
+    def __call__(self, text: str, sub: Substitute = _substitute) -> str:
+        """Returns the restored post. Every change to it goes through `sub`, by which a caller can follow them."""
         if not text.isascii() and self._hints["glued"].search(text):
-            text = self._patterns["glued"].sub(self._unglue, text)
+            text = sub(self._patterns["glued"], self._unglue, text)
         if self._hints["spaced"].search(text):
-            text = self._join_spaced(text)
+            text = self._join_spaced(text, sub)
         if self._hints["chained"].search(text):
-            text = self._patterns["chained"].sub(lambda chain: " ".join(chain.captures("word")), text)
+            text = sub(self._patterns["chained"], lambda chain: " ".join(chain.captures("word")), text)
         if "@" in text:
-            text = self._free_handles(text)
+            text = self._free_handles(text, sub)
         if self._hints["substitute"].search(text):
-            text = self._restore_letters(text)
+            text = self._restore_letters(text, sub)
         return text
 
     @cached_property
@@ -106,11 +113,11 @@ class Respeller:
         are_words = len(joined) >= 2 * len(words) and joined not in self._lexicon and self._is_english(parted)
         return parted if are_words else joined
 
-    def _join_spaced(self, text: str) -> str:
-        joined = self._patterns["spaced"].sub(self._join, text)
+    def _join_spaced(self, text: str, sub: Substitute) -> str:
+        joined = sub(self._patterns["spaced"], self._join, text)
         if joined == text:  # on its own, a pair of letters is no sign of a disguise
             return text
-        return self._patterns["spaced_pair"].sub(self._join, joined)
+        return sub(self._patterns["spaced_pair"], self._join, joined)
 
     def _join(self, run: regex.Match) -> str:
         """Joins a run of parted characters if they spell words, or are too many letters to be anything else."""
@@ -125,7 +132,7 @@ class Respeller:
             return split
         return joined if joined.isascii() and joined.isalpha() else run[0]
 
-    def _free_handles(self, text: str) -> str:
+    def _free_handles(self, text: str, sub: Substitute) -> str:
         """Takes the "@" off words, and off every handle if most of them are words or the post has nothing else."""
         names = self._patterns["handle"].findall(text)
         words = [name for name in names if self._is_no_handle(name)]
@@ -140,13 +147,13 @@ class Respeller:
                 return handle[0]
             return min(name, f"a{name}", key=lambda word: self._lexicon.cost(self._lexicon.read(word)))
 
-        return self._patterns["handle"].sub(free, text)
+        return sub(self._patterns["handle"], free, text)
 
     def _is_no_handle(self, name: str) -> bool:
         """Whether this is a word, perhaps with "@" as its first letter, or is too long for a handle."""
         return name in self._lexicon or f"a{name}" in self._lexicon or len(name) > LONGEST_HANDLE
 
-    def _restore_letters(self, text: str) -> str:
+    def _restore_letters(self, text: str, sub: Substitute) -> str:
         """Restores the words that are clearly disguised, and in a post with many of them the doubtful ones too."""
         words = self._patterns["word"].findall(text)
         doubtful = [word for word in words if not self._patterns["plain"].fullmatch(word)]
@@ -164,7 +171,7 @@ class Respeller:
         def restore(word: regex.Match) -> str:
             return _in_case_of(word[0], self._lexicon.read(word[0])) if word[0] in restored else word[0]
 
-        return self._patterns["word"].sub(restore, text)
+        return sub(self._patterns["word"], restore, text)
 
     def _is_clearly_disguised(self, word: str) -> bool:
         if self._patterns["innocent"].fullmatch(word):

@@ -71,11 +71,15 @@ class Tokenizer:
         """Return the cleaned text that a window holds."""
         return self._backend.decode(window.tolist())
 
+    def encode_with_offsets(self, cleaned: str) -> tokenizers.Encoding:
+        """Return a cleaned post's tokens with their places in it, without special tokens."""
+        return self._backend.encode(cleaned, add_special_tokens=False)
+
     def count_unknown_characters(self, cleaned: str) -> int:
         """Return how many of a cleaned post's characters become the unknown token."""
         if cleaned.isascii() and max(map(len, cleaned.split()), default=0) <= LONGEST_WORD:
             return 0
-        encoding = self._backend.encode(cleaned, add_special_tokens=False)
+        encoding = self.encode_with_offsets(cleaned)
         tokens = zip(encoding.ids, encoding.offsets, strict=True)
         return sum(end - start for token, (start, end) in tokens if token in self._unknown_ids)
 

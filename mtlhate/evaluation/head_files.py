@@ -37,7 +37,7 @@ class HeadFile(Declared):
         return super().columns() | {column: self.sources[name] for name, column in self.target_columns().items()}
 
     def read(self) -> pd.DataFrame:
-        return self.source.read(self.columns())
+        return self.source.read(self.columns(), self.list_columns)
 
 
 def head_named(name: str, model: Model | None) -> Task:

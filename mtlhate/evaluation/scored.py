@@ -23,6 +23,7 @@ from mtlhate.tasks.base import Task
 from mtlhate.tasks.metrics import auroc, binary_metrics, calibration_error, worst_errors
 from mtlhate.tasks.multilabel import MultiLabelTask
 from mtlhate.tasks.single_label import SingleLabelTask
+from mtlhate.tasks.spans import SpanTask, f1_by_post, spans_in
 
 
 class ScoredPosts:
@@ -105,12 +106,14 @@ class ScoredPosts:
         return {"posts": len(places), **self.task.metrics(self.predictions[places], self.targets[places])}
 
     def head_answers(self) -> pd.Series:
-        """Return the head's answer to each post: its labels, or its values."""
+        """Return the head's answer to each post: its labels, its values, or the text of its spans."""
         assert self.task
+        if isinstance(self.task, SpanTask):
+            return self._quoted(self.task.decode(self.predictions)["spans"], self.posts.index)
         return pd.Series(_in_words(self.task, self.predictions), self.posts.index)
 
     def head_errors(self) -> pd.Series:
-        """Return how wrong the head is on each post: its number of wrong labels, or else its mean absolute error."""
+        """Return how wrong the head is on each post: its number of wrong labels, or else its distance."""
         if isinstance(self.task, SingleLabelTask):
             errors = self.task.strata(self.targets) != self.predictions.argmax(1)
         elif isinstance(self.task, MultiLabelTask):
@@ -123,8 +126,15 @@ class ScoredPosts:
     def described(self, rows: pd.Index) -> pd.DataFrame:
         """Return the text and the label of each of these rows."""
         task, targets = self.module.task, self.module.targets[rows]
+        if isinstance(task, SpanTask):
+            return pd.DataFrame({"text": self.posts["text"][rows], "label": self._quoted(map(spans_in, targets), rows)})
         written = _in_words(task, (targets >= 0.5).astype(float) if isinstance(task, MultiLabelTask) else targets)
         return pd.DataFrame({"text": self.posts["text"][rows], "label": written}, rows)
+
+    def _quoted(self, spans: Iterable[Any], rows: pd.Index) -> pd.Series:
+        """The text of each row's spans, between bars."""
+        posts = zip(self.posts["text"][rows], spans, strict=True)
+        return pd.Series([" | ".join(text[start:end] for start, end in own) for text, own in posts], rows, object)
 
     @cached_property
     def _binary_metrics(self) -> dict[str, Any]:
@@ -149,13 +159,17 @@ class ScoredPosts:
 
     def _without_verdict(self, errors: int) -> dict[str, Any]:
         result: dict[str, Any] = {"verdict": None, "verdicts": {}, "worst_errors": []}
-        if errors and self.predictions.shape == self.targets.shape:  # a custom task's need not be alike
+        are_alike = self.predictions.shape == self.targets.shape  # a custom task's need not be
+        if errors and (are_alike or isinstance(self.task, SpanTask)):
             worst = pd.Series(self._distances(), self.posts.index)[self.head_errors() > 0].nlargest(errors).index
             result["worst_errors"] = self.described(worst).assign(answer=self.head_answers()[worst]).to_dict("records")
         by = {column: _accuracy_by(names, self.head_errors() == 0) for column, names in self.groups.items()}
         return result | {"by": by}
 
     def _distances(self) -> np.ndarray:
+        """Each post's mean absolute error, or for spans what its F1 lacks to be 1."""
+        if isinstance(self.task, SpanTask):
+            return 1 - f1_by_post(self.predictions, self.targets, self.task.threshold)
         if self.predictions.shape != self.targets.shape:
             raise ConfigError(f"The answers to '{self.module.name}' cannot be compared with its labels post by post.")
         return np.nanmean(np.abs(self.predictions - self.targets), axis=1)
@@ -181,7 +195,7 @@ def _predict(scorer: Scorer, texts: pd.Series, contexts: pd.Series | None) -> tu
 def _head_for(module: DatasetModule, tasks: Iterable[Task]) -> Task:
     for task in tasks:
         same_kind = type(task) is type(module.task) and bool(task.parent) == bool(module.parent)
-        if same_kind and labels.same(task.labels, module.task.labels):
+        if same_kind and (isinstance(task, SpanTask) or labels.same(task.labels, module.task.labels)):
             return task
     raise DataError(f"This model has no head for the labels of '{module.name}': {labels.listing(module.task.labels)}.")
 
@@ -191,7 +205,7 @@ def _targets_for(task: Task, module: DatasetModule, rows: np.ndarray) -> np.ndar
     if type(task).__name__ != type(module.task).__name__:
         raise DataError(f"The head '{task.name}' has another kind of task than '{module.name}'.")
     targets = module.targets[rows]
-    if module.task.labels == task.labels:
+    if module.task.labels == task.labels or isinstance(task, SpanTask):
         return targets
     has_classes = isinstance(task, SingleLabelTask)
     used = np.flatnonzero(targets.any(0)) if has_classes else np.arange(targets.shape[1])

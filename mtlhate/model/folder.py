@@ -57,7 +57,9 @@ class Model:
         """The settings that each dataset was trained with. The only task that they can name is the loaded one."""
         loaded = {task.name: code_of(task.to_dict())[0] for task in self.heads.tasks}
         stored = {name: DatasetConfig(**settings) for name, settings in self.training["datasets"].items()}
-        return {name: replace(entry, task=entry.task and loaded[name]) for name, entry in stored.items()}
+        return {
+            name: replace(entry, task=entry.task and loaded[name]) for name, entry in stored.items() if name in loaded
+        }
 
     def cannot_read(self, text: str, cleaned: str | None = None) -> bool:
         """Whether a post is `unreadable`. Giving its `cleaned` form spares cleaning it again."""

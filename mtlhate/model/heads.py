@@ -10,6 +10,7 @@ from mtlhate.model.fast.packing import to_device
 from mtlhate.tasks import verdicts
 from mtlhate.tasks.base import Task, perceptron
 from mtlhate.tasks.categories import HEAD, Categories
+from mtlhate.tasks.spans import SpanTask
 from mtlhate.tasks.verdicts import Logits
 from mtlhate.tasks.windows import worst_windows
 
@@ -20,7 +21,7 @@ def adapter_inputs(vectors: Tensor, logits: Logits) -> Tensor:
 
 
 class Heads(nn.ModuleDict):
-    """All the heads of a model, each of which reads the encoder's vector.
+    """All the heads of a model, each of which reads the encoder's vector, or for spans the state of each token.
 
     Args:
         tasks: The tasks, which build their own heads.
@@ -42,7 +43,7 @@ class Heads(nn.ModuleDict):
     ) -> None:
         super().__init__({task.key: task.build_head(in_features, layers, width) for task in tasks})
         self.tasks, self.layers, self.width = list(tasks), layers, width
-        outputs = sum(len(task.labels) for task in tasks)
+        outputs = sum(len(task.labels) for task in self.post_tasks)
         for name in ("joint", "nch"):
             if name in verdict_names:
                 self[name] = perceptron(in_features, 2, layers, width)
@@ -53,6 +54,16 @@ class Heads(nn.ModuleDict):
             outputs += len(self.categories.calibrations)
         if "adapted" in verdict_names:
             self["adapted"] = nn.Linear(in_features + outputs, 2)
+
+    @property
+    def post_tasks(self) -> list[Task]:
+        """The tasks that answer for a whole post."""
+        return [task for task in self.tasks if not isinstance(task, SpanTask)]
+
+    @property
+    def span_tasks(self) -> list[SpanTask]:
+        """The tasks that answer for each token."""
+        return [task for task in self.tasks if isinstance(task, SpanTask)]
 
     @property
     def judges(self) -> list[Task]:
@@ -70,12 +81,19 @@ class Heads(nn.ModuleDict):
         return [*self.lineage(parent), task] if parent else [task]
 
     def forward(self, vectors: Tensor) -> Logits:
-        """Return every head's logits for every vector, in fp32."""
+        """Return the logits of every head but those for spans, for every vector, in fp32."""
+        others = {"adapted", *(task.key for task in self.span_tasks)}
         with torch.autocast(vectors.device.type, enabled=False):
-            logits = {key: head(vectors) for key, head in self.items() if key != "adapted"}
+            logits = {key: head(vectors) for key, head in self.items() if key not in others}
             if "adapted" in self:
                 logits["adapted"] = self["adapted"](adapter_inputs(vectors, logits))
         return logits
+
+    def token_probabilities(self, states: Tensor, tasks: Sequence[SpanTask]) -> Tensor:
+        """Return the probability that each token is marked, with a column for each of these tasks."""
+        states = states.to(next(self.parameters()).device)
+        with torch.autocast(states.device.type, enabled=False):
+            return torch.cat([task.predict(self[task.key](states)) for task in tasks], 1)
 
     def log_odds(self, logits: Logits, verdict: str, shift: float = 0.0) -> Tensor:
         """Return a verdict's log-odds for each window. `shift` is added to the logit of every problematic label."""
@@ -101,9 +119,9 @@ class Heads(nn.ModuleDict):
 
         A lower level of a hierarchy answers for the window that its top level finds the most problematic.
         """
-        by_window = {task.name: task.predict(logits[task.key]).detach().cpu().numpy() for task in self.tasks}
+        by_window = {task.name: task.predict(logits[task.key]).detach().cpu().numpy() for task in self.post_tasks}
         by_post = {}
-        for task in self.tasks:
+        for task in self.post_tasks:
             top = self.lineage(task)[0]
             if task.parent and top.problematic:
                 risks = top.verdict_targets(by_window[top.name])

@@ -26,6 +26,7 @@ from mtlhate.scoring.hierarchy import head_columns
 from mtlhate.scoring.locating import folder_of
 from mtlhate.scoring.outputs import Columns, Outputs, Prepared, as_text
 from mtlhate.scoring.quantization import known_precisions
+from mtlhate.scoring.spans import score_words
 from mtlhate.tasks import labels
 from mtlhate.tasks.categories import HEAD
 from mtlhate.tasks.verdicts import Logits
@@ -231,6 +232,15 @@ class Detector:
             return self.model.heads(vectors)
         return logits
 
+    def word_scores(self, texts: list[str], contexts: Sequence[str] = ()) -> Columns:
+        """Return, by dataset with spans, an array for each post with the start, end and score of each of its words."""
+        if not self.model.heads.span_tasks:
+            return {}
+        encode = (
+            self._encode if self.precision in ("fp32", "bf16") else self._encode_finely
+        )  # checked for verdicts only
+        return score_words(encode, self.model.heads, self.model.tokenizer, texts, contexts)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle for worker processes. Packed kernels cannot be pickled, so they are built again there."""
         return partial(Detector, verdict=self.verdict, precision=self._asked, **asdict(self.actions)), (self.model,)
@@ -243,6 +253,7 @@ class Detector:
         }
         by_dataset = self.model.heads.predictions(logits, posts.counts) if wants_all else {}
         predictions = {name: posts.for_each_post(values, np.nan) for name, values in by_dataset.items()}
+        predictions |= self.word_scores(posts.texts, posts.contexts) if wants_all else {}
         by_category = self.model.heads.categories.scores(logits[HEAD], posts.counts) if HEAD in logits else {}
         categories = {name: posts.for_each_post(values, 0.0) for name, values in by_category.items()}
         return Outputs(scores, predictions, categories, posts.places < 0, posts.unreadable)

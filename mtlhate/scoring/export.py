@@ -10,6 +10,7 @@ from mtlhate.files import as_path, atomic, require_vacant
 from mtlhate.scoring.detector import Detector
 from mtlhate.scoring.portable.onnx_folder import write_onnx
 from mtlhate.scoring.portable.transformers_folder import write_transformers
+from mtlhate.tasks import labels
 
 WRITERS = {"onnx": write_onnx, "transformers": write_transformers}
 
@@ -50,6 +51,8 @@ def export(
         WRITERS[format](detector, draft)
     if any(rule["rule"] == "respell" for rule in detector.model.tokenizer.clean.rules):
         log.info("Unlike mtlhate, the exported tokenizer.json does not undo disguised spellings such as 'f00l'.")
+    if span_tasks := detector.model.heads.span_tasks:
+        log.warning("The export leaves out the spans of %s.", labels.listing([task.name for task in span_tasks]))
     if detector.model.heads.reads_context:
         log.info("Unlike mtlhate, the export reads each post without its context.")
     if format == "transformers":

@@ -24,6 +24,8 @@ class Prepared:
     counts: np.ndarray  # of windows, for each distinct post
     places: np.ndarray  # of each post among the distinct ones; -1 for an empty post
     unreadable: np.ndarray  # for each post
+    texts: list[str]  # these two as they were given, if the model has spans to place in them
+    contexts: list[str]
 
     @classmethod
     def of(cls, model: Model, given: list[Any], first_row: int = 0) -> "Prepared":
@@ -46,6 +48,7 @@ class Prepared:
             np.array([len(post) for post in posts], np.int64),
             np.where(filled, np.cumsum(filled) - 1, -1)[places],
             np.fromiter(map(model.cannot_read, texts, cleaned), bool, len(texts)),
+            *((texts, contexts) if model.heads.span_tasks else ([], [])),
         )
 
     def for_each_post(self, values: np.ndarray, if_empty: float) -> np.ndarray:

@@ -10,6 +10,7 @@ from pydantic.alias_generators import to_camel
 from mtlhate.data.languages import languages_of_post
 from mtlhate.serving.service import Service
 from mtlhate.serving.wire import Json, Refusal, invalid, json_response, parse
+from mtlhate.serving.workers import SpanRequest
 
 ANALYZE, SUGGEST_SCORE = "/v1alpha1/comments:analyze", "/v1alpha1/comments:suggestscore"
 MAX_COMMENT_BYTES = 20_480
@@ -56,12 +57,13 @@ class AttributeOptions(Message):
 
 
 class AnalyzeRequest(Message):
-    """The fields that change an answer. All others, such as `context` and `spanAnnotations`, are accepted unread."""
+    """The fields that change an answer. All others, such as `context`, are accepted unread."""
 
     comment: Comment = Comment()
     requested_attributes: dict[str, AttributeOptions] = {}
     languages: list[str] = []
     drop_unsupported_attributes: bool = False
+    span_annotations: bool = False
     client_token: str = ""
 
 
@@ -79,26 +81,31 @@ async def answer(service: Service, request: Request) -> Response:
 
 
 async def analyze(service: Service, body: bytes) -> Response:
-    """Score the comment in a request's body. There are no scores by sentence, so one span covers all of it."""
+    """Score the comment in a request's body."""
     asked = parse(body, AnalyzeRequest)
     text = _text_of(asked.comment)
     columns = _columns_of(asked, scored_attributes(service))
     if asked.languages and service.languages and _bases(asked.languages).isdisjoint(_bases(service.languages)):
         raise _unsupported_language(next(iter(columns)), "requestedLanguages", asked.languages)
 
-    (result,) = await service.score([text])
+    wants_spans = asked.span_annotations and service.detector.model.heads.span_tasks
+    (result,) = await service.score([SpanRequest(text, context="") if wants_spans else text])
     detected = languages_of_post(text, expected=next(iter(service.languages), None))
     if result["unreadable"]:
         if foreign := [code for code in detected if code not in service.languages]:
             raise _unsupported_language(next(iter(columns)), "detectedLanguages", foreign)
         raise invalid("Unable to detect language", errorType="LANGUAGE_DETECTION_FAILED")
 
-    end = len(text.encode("utf-16-le", "surrogatepass")) // 2
+    spans = [
+        (_utf16_offset(text, start), _utf16_offset(text, end), share) for start, end, share in _spans(text, result)
+    ]
     scores = {}
     for name, column in columns.items():
         if result[column] >= asked.requested_attributes[name].score_threshold:
-            score = {"value": result[column], "type": "PROBABILITY"}
-            scores[name] = {"spanScores": [{"begin": 0, "end": end, "score": score}], "summaryScore": score}
+            by_span = [
+                {"begin": begin, "end": end, "score": _score(result[column] * share)} for begin, end, share in spans
+            ]
+            scores[name] = {"spanScores": by_span, "summaryScore": _score(result[column])}
     detected = detected or service.languages[:1] or ["und"]
     fields = {
         "attributeScores": scores,
@@ -126,6 +133,22 @@ def refuse(refusal: Refusal) -> Response:
         ],
     }
     return json_response({"error": error}, status)
+
+
+def _spans(text: str, result: Json) -> list[tuple[int, int, float]]:
+    """Return the marked spans with their shares of the comment's score, or else the whole comment with all of it.
+
+    A span head says where a comment is toxic if it is, so a span of a harmless comment gets a low score.
+    """
+    return result.get("spans") or [(0, len(text), 1.0)]
+
+
+def _utf16_offset(text: str, offset: int) -> int:
+    return len(text[:offset].encode("utf-16-le", "surrogatepass")) // 2
+
+
+def _score(value: float) -> Json:
+    return {"value": value, "type": "PROBABILITY"}
 
 
 def _text_of(comment: Comment) -> str:

@@ -19,9 +19,14 @@ from mtlhate.scoring.detector import Detector
 from mtlhate.scoring.forking import release_threads
 from mtlhate.scoring.outputs import mark_unreadable, rows_of
 from mtlhate.serving.wire import Json
+from mtlhate.tasks.spans import marked_spans
 from mtlhate.workers import Workers
 
 Post = str | Reply
+
+
+class SpanRequest(Reply):
+    """A post whose result is to have `spans` too: the start, end and probability of each, by the first span head."""
 
 
 @dataclass
@@ -74,4 +79,10 @@ def text_of(post: Post) -> str:
 def _results(detector: Detector, posts: list[Post]) -> list[Json]:
     prepared = detector.prepare(posts)
     cleaned_away = (prepared.places < 0) & np.array([bool(text_of(post).strip()) for post in posts])
-    return rows_of(mark_unreadable(detector.score(prepared), cleaned_away))
+    results = rows_of(mark_unreadable(detector.score(prepared), cleaned_away))
+    if places := [place for place, post in enumerate(posts) if isinstance(post, SpanRequest)]:
+        task = detector.model.heads.span_tasks[0]
+        by_post = detector.word_scores([prepared.texts[place] for place in places])[task.name]
+        for place, words in zip(places, by_post, strict=True):
+            results[place]["spans"] = marked_spans(words, task.threshold)
+    return results

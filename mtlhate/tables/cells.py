@@ -12,6 +12,7 @@ from datetime import date, datetime, time, timedelta
 from types import NoneType
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pydantic import TypeAdapter
 
@@ -23,7 +24,7 @@ TIME_TYPES = {date: "date32", datetime: "timestamp[us]", time: "time64[us]", tim
 ARROW_TYPES: dict[type, str] = {str: "string", bool: "bool", int: "int64", float: "double", **TIME_TYPES}
 TIME_CODECS: dict[bytes, Any] = {f"@{kind.__name__}".encode(): TypeAdapter(kind) for kind in TIME_TYPES}
 EXACT_FLOAT_BITS = 53
-STRICT_JSON = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=lambda value: as_text(value))
+STRICT_JSON = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=lambda value: _as_plain(value))
 
 
 def type_for(cells: Sequence[Any]) -> pa.DataType:
@@ -86,13 +87,18 @@ def texts(chunk: pa.Table, name: str, origin: object = "the table") -> list[str]
     return list(map(as_text, cells))
 
 
+def json_texts(chunk: pa.Table, name: str) -> list[str]:
+    """Return a column as `texts` does, but with any list or object as JSON."""
+    return list(map(as_text, values_at(chunk, name)))
+
+
 def as_text(value: Any) -> str:
     """Write any value as a cell of a CSV file."""
     if value is None or isinstance(value, str):
         return value or ""
     if isinstance(value, float):
         return "" if math.isnan(value) else repr(value).removesuffix(".0")
-    if isinstance(value, bool | list | dict):
+    if isinstance(value, bool | list | dict | np.ndarray):
         return as_json(value)
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
@@ -103,6 +109,11 @@ def as_json(value: Any) -> str:
         return STRICT_JSON.encode(value)
     except ValueError:
         return as_json(json.loads(json.dumps(value, default=as_text), parse_constant=lambda _: None))
+
+
+def _as_plain(value: Any) -> Any:
+    """A data frame holds a list as an array, whose numbers are NumPy's."""
+    return value.tolist() if isinstance(value, np.ndarray | np.integer) else as_text(value)
 
 
 def _encode(value: Any) -> bytes:

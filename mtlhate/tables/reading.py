@@ -3,7 +3,7 @@
 import mmap
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -16,7 +16,7 @@ from more_itertools import constrained_batches, first
 from mtlhate.console import log
 from mtlhate.errors import DataError, OutputError
 from mtlhate.files import as_path
-from mtlhate.tables.cells import texts, values_at
+from mtlhate.tables.cells import json_texts, texts, values_at
 from mtlhate.tables.delimited import DelimitedSource
 from mtlhate.tables.header import MAX_COLUMNS, SHOWN_NAMES, Column, distinct, matches, resolve
 from mtlhate.tables.parquet import ParquetSource
@@ -75,12 +75,16 @@ class Table:
             table = pa.concat_tables(group).combine_chunks()
             yield from (table.slice(start, rows) for start in range(0, len(table) or 1, rows))
 
-    def read(self, columns: Mapping[str, Column]) -> pd.DataFrame:
-        """Read any of the columns as strings, named by the mapping's keys. Those of a large file stay on disk."""
+    def read(self, columns: Mapping[str, Column], lists: Collection[str] = ()) -> pd.DataFrame:
+        """Read any of the columns as strings, named by the mapping's keys. Those of a large file stay on disk.
+
+        The columns whose keys are in `lists` may hold lists, which become JSON.
+        """
         names = dict(zip(columns, map(self._resolve, columns.values()), strict=True))
         schema = pa.schema((key, pa.large_string()) for key in names)
         pieces = self.pieces(list(names.values()))
-        chunks = (pa.table([self._strings(piece, name) for name in names.values()], schema=schema) for piece in pieces)
+        readers = [(json_texts if key in lists else self._strings, name) for key, name in names.items()]
+        chunks = (pa.table([read(piece, name) for read, name in readers], schema=schema) for piece in pieces)
         is_large = sum(file.stat().st_size for file in self.files) > SPOOL_BYTES
         whole = _spooled(chunks, schema) if is_large else pa.concat_tables(chunks)
         empty = {names[key]: pc.sum(pc.match_substring_regex(whole[key], r"^\s*$")).as_py() for key in names}

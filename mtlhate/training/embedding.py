@@ -1,6 +1,7 @@
 """Every post of a split through the trained encoder, once, shared out among the ranks."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,9 @@ from mtlhate.console import progress
 from mtlhate.data.batches import all_windows
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.model.fast.frozen import FrozenEncoder
+from mtlhate.model.heads import Heads
+from mtlhate.scoring.spans import score_words
+from mtlhate.tasks.spans import SpanTask
 from mtlhate.tasks.windows import first_windows
 
 
@@ -25,6 +29,9 @@ class Embedded:
     targets: np.ndarray
     verdict_targets: np.ndarray  # the probability that it is problematic, or NaN
     categories: pd.DataFrame  # the same for each category that its dataset speaks of
+    spans: dict[str, np.ndarray] = field(
+        default_factory=dict
+    )  # the span heads' predictions, if its task is one of them
 
     @property
     def judged(self) -> np.ndarray:
@@ -59,6 +66,14 @@ def embed(encode: FrozenEncoder, data: MultiTaskDataModule, split: int, title: s
                 pieces += gathered
             bars.advance(bar, sum(posts.shape[1] for _, posts in gathered))
     return _by_dataset(pieces, data) if is_first else {}
+
+
+def add_spans(embedded: Mapping[str, Embedded], encode: FrozenEncoder, heads: Heads, data: MultiTaskDataModule) -> None:
+    """Add the predictions for the datasets with spans, which the vectors cannot give."""
+    for name, posts in embedded.items():
+        if isinstance((dataset := data.datasets[name]).task, SpanTask):
+            contexts = dataset.posts["context"].iloc[posts.rows].tolist() if "context" in dataset.posts else []
+            posts.spans = score_words(encode, heads, data.tokenizer, dataset.texts(posts.rows), contexts)
 
 
 def _by_dataset(pieces: list[tuple[Tensor, np.ndarray]], data: MultiTaskDataModule) -> dict[str, Embedded]:

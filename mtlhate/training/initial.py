@@ -21,6 +21,7 @@ from mtlhate.tasks.base import Task
 from mtlhate.tasks.calibration import Calibration
 from mtlhate.tasks.categories import HEAD, Categories
 from mtlhate.tasks.multilabel import MultiLabelTask
+from mtlhate.tasks.spans import SpanTask
 
 
 @dataclass
@@ -110,7 +111,11 @@ def _changed_options(earlier: Task, task: Task) -> list[str]:
         return task.head and (task.head["class_path"].rpartition(":")[2], task.head["init_args"])
 
     changed = ["head"] if task.head and head_of(task) != head_of(earlier) else []
-    if type(task).fit in (Task.fit, MultiLabelTask.fit):  # or its fields may have been learned from the new data
+    if type(task).fit in (
+        Task.fit,
+        MultiLabelTask.fit,
+        SpanTask.fit,
+    ):  # or its fields may have been learned from the new data
         for option in fields(task)[len(fields(Task)) :]:
             default = option.default if option.default_factory is MISSING else option.default_factory()
             if getattr(task, option.name) not in (getattr(earlier, option.name), default):

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mtlhate.data.batches import Batch, spans
+from mtlhate.data.batches import Batch, post_slices
 from mtlhate.model.fast.layout import is_hooked
 from mtlhate.model.fast.packing import MASKED, to_device
 from mtlhate.tasks.base import Task
@@ -36,7 +36,7 @@ def merged_losses(layers: dict[str, nn.Linear], vectors: Tensor, batch: Batch) -
     labels = [layer.out_features for layer in layers.values()]
     tables = np.zeros((3, len(vectors), sum(labels)), np.float32)  # the mask, the targets and their weights
     tables[0] = MASKED
-    posts, first = spans(batch), 0
+    posts, first = post_slices(batch), 0
     for name, count in zip(layers, labels, strict=True):
         examples, own = batch[name], tables[:, posts[name], first : first + count]
         own[0], own[1], own[2] = 0, examples.targets.values, examples.targets.weights * examples.scale

@@ -1,6 +1,7 @@
 """Losses and metrics, added up over steps and ranks."""
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from torchmetrics.utilities import dim_zero_cat
 
 from mtlhate.tasks.base import Task
 from mtlhate.tasks.metrics import mean_of_known
+from mtlhate.tasks.spans import SpanTask, f1_by_post
 
 
 class TaskMetric(Metric):
@@ -35,6 +37,31 @@ class TaskMetric(Metric):
         predictions, targets = (dim_zero_cat(parts).cpu().numpy() for parts in (self.predictions, self.targets))
         metrics = self.task.metrics(predictions, targets) if len(targets) else {}
         return {name: float(value) for name, value in metrics.items() if isinstance(value, float | np.floating)}
+
+
+class SpanMetric(Metric):
+    """Gathers each post's F1 by character. The predictions themselves differ in length, so ranks cannot join them."""
+
+    f1: list[Tensor]
+
+    def __init__(self, task: SpanTask) -> None:
+        super().__init__()
+        self.task = task
+        self.add_state("f1", [], dist_reduce_fx="cat")
+
+    def update(self, predictions: np.ndarray, targets: np.ndarray) -> None:
+        """Add some posts. Call it on every rank, with no posts where a rank has none."""
+        self.f1.append(torch.tensor(f1_by_post(predictions, targets, self.task.threshold), device=self.device))
+
+    def compute(self) -> dict[str, float]:
+        """Return the mean, which does not depend on the order of the posts. There is none without posts."""
+        f1 = dim_zero_cat(self.f1).tolist()
+        return {"span_f1": fmean(f1)} if f1 else {}
+
+
+def metric_for(task: Task) -> Metric:
+    """Return the metric that measures a task during validation and testing."""
+    return SpanMetric(task) if isinstance(task, SpanTask) else TaskMetric(task)
 
 
 class LossMeter(Metric):

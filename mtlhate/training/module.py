@@ -8,25 +8,22 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
 from mtlhate.config import Config, ModelConfig, TrainingConfig, components, load_config
 from mtlhate.config.loading import Source, as_section
-from mtlhate.data.batches import Batch, all_windows, keep_first_windows, limit_windows, spans, split_into_passes
+from mtlhate.data.batches import Batch, all_windows, keep_first_windows, limit_windows, split_into_passes
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.errors import ConfigError
-from mtlhate.model.fast.acceleration import tokens_per_pass
-from mtlhate.model.fast.frozen import FrozenEncoder
 from mtlhate.model.fast.hardware import seed_device
 from mtlhate.model.fast.packing import to_device
 from mtlhate.model.finetuning import prepare_for_training
-from mtlhate.scoring.hierarchy import head_columns
 from mtlhate.tasks.base import Task, code_of
 from mtlhate.training import migrations
-from mtlhate.training.consistency import PRECISIONS, check_trainer_and_data
+from mtlhate.training.consistency import check_trainer_and_data
+from mtlhate.training.evaluation_steps import EvaluationSteps
 from mtlhate.training.initial import initial_model
-from mtlhate.training.metrics import LossMeter, TaskMetric, is_log_step, summarise
+from mtlhate.training.metrics import LossMeter, is_log_step, metric_for
 from mtlhate.training.objective import build_objective, describe_parts
 from mtlhate.training.optimizer import adamw, clip_gradients, default_learning_rate, learning_rate_schedule
 from mtlhate.training.postprocessing import save_detector
@@ -34,7 +31,7 @@ from mtlhate.training.postprocessing import save_detector
 TRAINING_WINDOWS, TRAINING_SENTENCES = 16, 64  # the most that are read of one post
 
 
-class MultiTaskModule(LightningModule):
+class MultiTaskModule(EvaluationSteps):
     """One encoder with a head for each task. It trains under any Lightning `Trainer`, on one device or with DDP.
 
     It logs `train/loss` and `train/<dataset>/loss`. Validation and testing log each dataset's metrics as
@@ -93,10 +90,9 @@ class MultiTaskModule(LightningModule):
             self.settings.learning_rate = default_learning_rate(self.encoder)
 
         self.loss_meter = LossMeter(self.tasks)
-        self.task_metrics: Any = nn.ModuleList(TaskMetric(task) for task in self.tasks)
+        self.task_metrics = nn.ModuleList(map(metric_for, self.tasks))
         self.encode: Callable[[Sequence[np.ndarray]], Tensor] = self.encoder.forward  # `Accelerate` may replace it
         self.logs_every_step = True  # for callbacks that read the loss; it takes time, and makes the ranks wait
-        self._checked_device: torch.device | None = None
         sections = {"model": asdict(self.model_settings), "training": asdict(self.settings), "seed": seed}
         parts = {"categories": self.categories, **describe_parts(losses or {}, weighting)}
         self.save_hyperparameters({"tasks": [task.to_dict() for task in given], **sections, **parts})
@@ -132,12 +128,15 @@ class MultiTaskModule(LightningModule):
         save_detector(self, data, folder)
 
     def forward(self, texts: Sequence[str]) -> dict[str, Tensor]:
-        """Return each task's logits for raw posts, by the dataset's name. A long post is read to its first window."""
+        """Return each task's logits for raw posts, by the dataset's name, but none for spans.
+
+        A long post is read to its first window.
+        """
         windows = [
             self.tokenizer.first_window(ids) for ids in self.tokenizer([texts] if isinstance(texts, str) else texts)
         ]
         logits = self.heads(self.encoder(windows))
-        return {task.name: logits[task.key] for task in self.heads.tasks}
+        return {task.name: logits[task.key] for task in self.heads.post_tasks}
 
     @property
     def learning_rate(self) -> float | None:
@@ -147,27 +146,6 @@ class MultiTaskModule(LightningModule):
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
         self.settings.learning_rate = self.hparams["training"]["learning_rate"] = rate
-
-    @property
-    def tokens_per_pass(self) -> int:
-        """The most tokens that go through the encoder at once."""
-        return self.settings.tokens_per_pass or tokens_per_pass(self.encoder)
-
-    @property
-    def number_format(self) -> str:
-        """The precision in which posts are encoded outside training steps."""
-        return PRECISIONS[self.trainer.precision] if self._trainer else "fp32"
-
-    def freeze_encoder(self, number_format: str) -> FrozenEncoder:
-        """Return the encoder's present weights, made ready for scoring."""
-        self.check_encoder()
-        return FrozenEncoder(self.encoder, number_format, most_tokens=self.tokens_per_pass)
-
-    def check_encoder(self) -> None:
-        """Compare the fast pass with the plain one, once on each device."""
-        if self._checked_device != self.encoder.device:
-            self.encoder.check()
-            self._checked_device = self.encoder.device
 
     # Setting up
 
@@ -241,10 +219,12 @@ class MultiTaskModule(LightningModule):
         """Return the loss of one pass. To change the loss in a subclass, override this and not `training_step`."""
         windows, window_counts = all_windows(batch)
         # A rank without posts must still join in the exchange of gradients: it encodes one token, and keeps no row.
-        vectors = self.encode(windows or [np.zeros(1, np.int32)])[: len(windows)]
+        inputs = windows or [np.zeros(1, np.int32)]
+        states = self.encoder.token_states(inputs) if self.objective.reads_tokens else None
+        vectors = (self.encode(inputs) if states is None else self.encoder.pool(states, inputs))[: len(windows)]
         if len(windows) > len(window_counts):
             vectors = self.heads.riskiest(vectors, window_counts)
-        loss, by_task = self.objective(self.heads, vectors, batch)
+        loss, by_task = self.objective(self.heads, vectors, batch, states)
         posts = np.array([len(batch[task.name]) for task in self.tasks], np.float32)
         self.loss_meter.update(by_task, to_device(posts, self.device))
         return loss * self.trainer.world_size  # DDP takes the mean over the ranks, and the loss is their sum
@@ -259,45 +239,3 @@ class MultiTaskModule(LightningModule):
     def _log_task_losses(self) -> None:
         self._log_numbers({f"train/{name}/loss": loss for name, loss in self.loss_meter.compute().items()})
         self.loss_meter.reset()
-
-    def _log_numbers(self, numbers: Mapping[str, float]) -> None:
-        """Log values that are the same on every rank. Their maximum, unlike their mean, adds no rounding."""
-        self.log_dict(numbers, batch_size=1, sync_dist=self.trainer.world_size > 1, reduce_fx="max")
-
-    # Validation, testing and prediction
-
-    def on_validation_start(self) -> None:
-        self._frozen = self.freeze_encoder(self.number_format)
-
-    def on_validation_end(self) -> None:
-        del self._frozen
-
-    def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        windows, window_counts = all_windows(batch)
-        predictions = self.heads.predictions(self.heads(self._frozen(windows)), window_counts)
-        for metric, (name, posts) in zip(self.task_metrics, spans(batch).items(), strict=True):
-            metric.update(predictions[name][posts], batch[name].targets.values)
-
-    def on_validation_epoch_end(self) -> None:
-        self._log_metrics("validation", self.settings.select_on)
-
-    def on_test_epoch_end(self) -> None:
-        self._log_metrics("test", ())
-
-    on_test_start = on_predict_start = on_validation_start
-    on_test_end = on_predict_end = on_validation_end
-    test_step = validation_step
-
-    def predict_step(self, batch: Sequence[str], batch_idx: int = 0, dataloader_idx: int = 0) -> dict[str, np.ndarray]:
-        """Return every head's columns, as `Detector.predict` names them, for a batch of raw posts."""
-        posts = [self.tokenizer.windows(ids) for ids in self.tokenizer(batch)]
-        logits = self.heads(self._frozen([window for windows in posts for window in windows]))
-        return head_columns(self.heads, self.heads.predictions(logits, np.array(list(map(len, posts)))), None)
-
-    def _log_metrics(self, stage: str, selected: Sequence[str]) -> None:
-        metrics = {metric.task.name: metric.compute() for metric in self.task_metrics}
-        means = summarise([task for task in self.tasks if task.name in (selected or metrics)], metrics)
-        by_dataset = {f"{name}/{key}": value for name, own in metrics.items() for key, value in own.items()}
-        self._log_numbers({f"{stage}/{key}": value for key, value in (by_dataset | means).items()})
-        for metric in self.task_metrics:
-            metric.reset()

@@ -10,12 +10,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mtlhate.config import components
-from mtlhate.data.batches import Batch, Targets, spans
+from mtlhate.data.batches import Batch, Targets, post_slices, token_slices
 from mtlhate.errors import ConfigError, suggest
 from mtlhate.model.fast.packing import to_device
 from mtlhate.model.heads import Heads
 from mtlhate.tasks.base import Task
 from mtlhate.tasks.categories import HEAD
+from mtlhate.tasks.spans import SpanTask
 from mtlhate.tasks.verdicts import JOINT
 from mtlhate.tasks.weighting import TaskWeighting
 from mtlhate.training.merged_heads import merged_losses, plain_layer
@@ -43,11 +44,21 @@ class Objective(nn.Module):
         for task in tasks:
             task.configure_loss(self.losses[task.key])
 
-    def forward(self, heads: Heads, vectors: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Return the weighted loss of the posts, and for the log each task's sum of unweighted losses."""
-        places, terms = spans(batch), []
+    @property
+    def reads_tokens(self) -> bool:
+        """Whether any task needs the state of every token."""
+        return any(isinstance(task, SpanTask) for task in self.tasks)
+
+    def forward(
+        self, heads: Heads, vectors: Tensor, batch: Batch, states: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Return the weighted loss of the posts, and for the log each task's sum of unweighted losses.
+
+        There is a vector for each post, and where it `reads_tokens` a state for each token of `all_windows`.
+        """
+        places, terms = post_slices(batch), []
         unweighted: dict[str, Tensor] = {}
-        idle = list(self.weighting.parameters())
+        idle: list[Tensor] = [*self.weighting.parameters(), *([vectors] if self.reads_tokens else [])]
         with torch.autocast(vectors.device.type, enabled=False):
             if layers := self._plain_layers(heads):
                 loss, by_task = merged_losses(layers, vectors, batch)
@@ -59,9 +70,15 @@ class Objective(nn.Module):
                     idle += [*head.parameters(), *criterion.parameters()]
                     unweighted[task.name] = vectors.new_zeros(())
                     continue
-                targets, weights = _on_device(examples.targets, vectors.device)
-                losses = task.loss(criterion, head(vectors[places[task.name]]), targets)
-                terms.append(self.weighting(task.name, (losses * weights).sum(1)).sum() * examples.scale)
+                if isinstance(task, SpanTask):
+                    assert states is not None
+                    logits = head(states[token_slices(batch)[task.name]])
+                    by_post = losses = _mean_over_tokens(task, criterion, logits, examples.token_targets)
+                else:
+                    targets, weights = _on_device(examples.targets, vectors.device)
+                    losses = task.loss(criterion, head(vectors[places[task.name]]), targets)
+                    by_post = (losses * weights).sum(1)
+                terms.append(self.weighting(task.name, by_post).sum() * examples.scale)
                 unweighted[task.name] = losses.detach().sum()
             if "joint" in heads:
                 targets, weights = _on_device(_shared_targets(batch, "joint"), vectors.device)
@@ -125,6 +142,15 @@ def _module(given: Any, where: str, trust_code: bool, *arguments: Any) -> nn.Mod
     if not trust_code:
         components.refuse_code([component], "the checkpoint")
     return components.build(component, nn.Module, where, *arguments)
+
+
+def _mean_over_tokens(task: Task, criterion: nn.Module, logits: Tensor, windows: list[list[np.ndarray]]) -> Tensor:
+    """Return each post's loss, given the targets of its windows. As in the metric, all posts count alike."""
+    posts = [np.concatenate(own) for own in windows]
+    owners = to_device(np.repeat(np.arange(len(posts)), list(map(len, posts))), logits.device)
+    counts = np.array([max(np.count_nonzero(~np.isnan(post)), 1) for post in posts], np.float32)
+    losses = task.loss(criterion, logits, to_device(np.concatenate(posts)[:, None], logits.device))[:, 0]
+    return losses.new_zeros(len(posts)).index_add(0, owners, losses) / to_device(counts, logits.device)
 
 
 def _shared_targets(batch: Batch, head: str) -> Targets:

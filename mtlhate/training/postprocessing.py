@@ -29,7 +29,7 @@ from mtlhate.tasks.windows import highest_over_windows
 from mtlhate.training.card import model_card
 from mtlhate.training.chance import chance_warning
 from mtlhate.training.consistency import require_fitting
-from mtlhate.training.embedding import Embedded, embed
+from mtlhate.training.embedding import Embedded, add_spans, embed
 from mtlhate.training.nch import fit_nch
 
 if TYPE_CHECKING:
@@ -68,9 +68,11 @@ def finish(module: "MultiTaskModule", data: MultiTaskDataModule, errors: int = 0
         train = embed(fast, data, TRAIN, "Embedding for the NCH") if "nch" in module.heads else {}
         validation = embed(fast, data, VALIDATION, "Calibrating")
         del fast
-        test = embed(module.freeze_encoder("fp32"), data, TEST, "Testing")
+        test = embed(exact := module.freeze_encoder("fp32"), data, TEST, "Testing")
         if not test:
             return None
+        for split in (validation, test):
+            add_spans(split, exact, module.heads, data)
         if train:
             fit_nch(module.heads["nch"], train, validation, module.settings, module.seed)
         model = _calibrated(module, data, validation)
@@ -171,7 +173,7 @@ def measure_precisions(model: Model, windows: list[np.ndarray]) -> None:
 
 
 def _predictions(heads: Heads, posts: Embedded) -> dict[str, np.ndarray]:
-    return heads.predictions(heads(posts.vectors), posts.window_counts)
+    return heads.predictions(heads(posts.vectors), posts.window_counts) | posts.spans
 
 
 def _log_odds(heads: Heads, posts: Embedded, verdict: str) -> np.ndarray:

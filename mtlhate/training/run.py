@@ -27,6 +27,7 @@ from mtlhate.files import as_path, read_json, require_writable
 from mtlhate.model.fast.devices import device_name
 from mtlhate.model.fast.packing import lengths_of
 from mtlhate.tasks.metrics import mean_of_known
+from mtlhate.tasks.spans import SpanTask
 from mtlhate.training.callbacks.acceleration import Accelerate
 from mtlhate.training.callbacks.augment_ahead import AugmentAhead
 from mtlhate.training.callbacks.parallel_heads import ParallelHeads
@@ -234,7 +235,8 @@ def _announce(data: MultiTaskDataModule, resume: Path | None) -> None:
         log.info("%s: %s; dropped: %s", name, sizes, dropped or "none")
         if not dataset.task.problematic:
             log.info("%s: no problematic labels, so it has no say in the verdict", name)
-        if long := int((data.tokens[name].lengths[dataset.rows(TRAIN)] > data.tokenizer.room).sum()):
+        long = int((data.tokens[name].lengths[dataset.rows(TRAIN)] > data.tokenizer.room).sum())
+        if long and not isinstance(dataset.task, SpanTask):
             log.info("%s: %d long posts train on their %s window", name, long, data.settings.long_posts)
     if data.categories:
         log.info("Categories: %s", ", ".join(data.categories))

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 import yaml
 
 import mtlhate
-from mtlhate.data.batches import all_windows, spans
+from mtlhate.data.batches import all_windows, post_slices
 from tests.support import DATASETS, FORUM, cli, first_batch, make_encoder, metrics, weights, write_config
 
 
@@ -53,7 +53,7 @@ def test_the_paper_loss_is_the_sum_of_each_datasets_mean_over_oversampled_rows(t
     module, batch = first_batch(write_config(tmp_path, encoder, recipe="paper", training=None))
     vectors = module.encoder(all_windows(batch)[0])
     expected = 0
-    for task, posts in zip(module.tasks, spans(batch).values(), strict=True):
+    for task, posts in zip(module.tasks, post_slices(batch).values(), strict=True):
         classes = torch.from_numpy(batch[task.name].targets.values).argmax(1)
         assert len(set(classes.bincount().tolist())) == 1
         expected += F.cross_entropy(module.heads[task.key](vectors[posts]), classes)

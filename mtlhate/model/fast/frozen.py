@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -55,19 +56,31 @@ class FrozenEncoder:
         residual = _best_gpu_residual(self.device) if on_gpu and precision == "bf16" else add_and_norm
         self.encoder = _with_products(encoder, product, residual)
 
-    @torch.inference_mode()
     def __call__(self, windows: Windows) -> Tensor:
         """Return one vector for each of any number of windows, which are encoded in passes of bounded size."""
-        lengths = lengths_of(windows)
-        order = np.argsort(lengths, kind="stable")
-        vectors = [torch.empty(0, self.encoder.width, device=self.device)]
-        half = DTYPES[self.precision] if self.precision in ("bf16", "fp16") else None
-        with torch.autocast(self.device.type, half, enabled=half is not None), without_cudnn_attention():
-            for part in passes(lengths[order], self.tokens):
-                vectors.append(self.encoder([windows[index] for index in order[part].tolist()]))
-        ordered = torch.cat(vectors)[to_device(np.argsort(order), self.device)]
+        parts = self.passes(windows)
+        with self.arithmetic():
+            vectors = [self.encoder([windows[index] for index in part.tolist()]) for part in parts]
+            if not vectors:
+                return torch.empty(0, self.encoder.width, device=self.device)
+            ordered = torch.cat(vectors)[to_device(np.argsort(np.concatenate(parts)), self.device)]
         return self._without_overflows(ordered, windows) if self.precision == "fp16" else ordered
 
+    def passes(self, windows: Windows) -> list[np.ndarray]:
+        """Return the indices of the windows in each pass. Windows of about one length share a pass."""
+        lengths = lengths_of(windows)
+        order = np.argsort(lengths, kind="stable")
+        return [order[part] for part in passes(lengths[order], self.tokens)]
+
+    @contextmanager
+    def arithmetic(self) -> Iterator[None]:
+        """Compute in this encoder's precision, without gradients."""
+        half = DTYPES[self.precision] if self.precision in ("bf16", "fp16") else None
+        autocast = torch.autocast(self.device.type, half, enabled=half is not None)
+        with torch.inference_mode(), autocast, without_cudnn_attention():
+            yield
+
+    @torch.inference_mode()
     def _without_overflows(self, vectors: Tensor, windows: Windows) -> Tensor:
         """Encode again in fp32 the windows in which a number passed the largest that fp16 holds."""
         if overflowed := (~vectors.isfinite().all(1)).nonzero()[:, 0].tolist():

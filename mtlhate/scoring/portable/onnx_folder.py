@@ -40,7 +40,7 @@ class Exported(nn.Module):
         score = self.calibration.score(self.heads.log_odds(logits, self.verdict))
         by_category = enumerate(self.heads.categories.calibrations.values())
         categories = [calibration.score(logits[HEAD][:, column]) for column, calibration in by_category]
-        return score, *(task.predict(logits[task.key]) for task in self.heads.tasks), *categories
+        return score, *(task.predict(logits[task.key]) for task in self.heads.post_tasks), *categories
 
 
 def write_onnx(detector: Detector, folder: Path) -> None:
@@ -58,7 +58,8 @@ def write_onnx(detector: Detector, folder: Path) -> None:
     write_test_vectors(detector, TEST_POSTS + EMPTY_AND_LONG_POSTS, folder)
     shutil.copyfile(respelling.__file__, folder / "respelling.py")
     shutil.copyfile(windowing.__file__, folder / "windowing.py")
-    tasks = [task.to_dict() | {"task": type(task).__name__, "head": None} for task in model.heads.tasks]  # no paths
+    # The classes are not given by their paths, which may be local ones.
+    tasks = [task.to_dict() | {"task": type(task).__name__, "head": None} for task in model.heads.post_tasks]
     facts = {"cleaning": model.tokenizer.clean.rules, "window": model.tokenizer.window, "datasets": tasks}
     framing = {"prefix": model.tokenizer.prefix.tolist(), "suffix": model.tokenizer.suffix.tolist()}
     verdicts = {"verdict": detector.verdict, "threshold": detector.threshold, "categories": detector.categories}
@@ -82,7 +83,7 @@ def _write_graph(detector: Detector, path: Path) -> None:
                 input_names=list(example),
                 output_names=[
                     "problematic_score",
-                    *map(_output_name, detector.model.heads.tasks),
+                    *map(_output_name, detector.model.heads.post_tasks),
                     *(f"{name}_score" for name in detector.model.heads.categories.calibrations),
                 ],
                 dynamic_shapes=(free, free),

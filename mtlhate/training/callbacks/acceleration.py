@@ -23,7 +23,8 @@ class Accelerate(Callback):
     """
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
-        if module.settings.accelerate != "never" and module.number_format == "bf16" and module.encoder.gpu_attention:
+        is_wanted = module.settings.accelerate != "never" and not module.objective.reads_tokens  # it gives only vectors
+        if is_wanted and module.number_format == "bf16" and module.encoder.gpu_attention:
             self._accelerate(trainer, module)
         log.info("Fast paths: %s.", ", ".join(self.in_use(module)) or "none")
 

@@ -60,6 +60,10 @@ def _heads_for(teacher: Model) -> Heads:
         log.warning("The student learns from posts without their context, so it will not take one.")
     for task in heads.tasks:
         task.reads_context = False
+    for task in heads.span_tasks:
+        log.warning("The student learns from whole posts, so it leaves out the spans of '%s'.", task.name)
+        del heads[task.key]
+    heads.tasks = heads.post_tasks
     return heads
 
 
