@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -7,10 +8,12 @@ import yaml
 
 from mtlhate.config import DatasetConfig
 from mtlhate.corpora.groups import NAMES
+from mtlhate.corpora.hatexplain import HateXplainSpans
 from mtlhate.corpora.stormfront import ARCHIVE
 from mtlhate.data import registry
 from mtlhate.data.category_labels import parse_rules
 from mtlhate.tasks.categories import BUILT_IN
+from mtlhate.tasks.spans import spans_in
 from tests.support import CHAT, CORPORA, ROOT, check, cli, needs_corpora
 
 PUBLISHED = {
@@ -99,6 +102,18 @@ def test_hateful_posts_alone_have_targeted_groups_and_by_shared_names(name):
     assert {"black", "jewish", "lgbt", "muslim", "women"} <= set(groups) <= {*NAMES, "other"}
     assert groups[categories["hate"] < 0.5].isna().all(axis=None)
     assert groups[categories["hate"] >= 0.5].notna().mean(axis=None) > 0.95
+
+
+def test_a_rationale_marks_the_words_that_half_of_the_annotators_chose(tmp_path):
+    rationales = [[0, 1, 1, 0, 1], [1, 1, 1, 0, 1], [0, 0, 0, 0, 0]]
+    post = {"post_tokens": ["<user>", "silly", "zorblins", "are", "liars"], "rationales": rationales}
+    (folder := tmp_path / "hatexplain").mkdir()
+    (folder / "dataset.json").write_text(json.dumps({"1": post}))
+    (folder / "post_id_divisions.json").write_text(json.dumps({"train": ["1"]}))
+    dataset = HateXplainSpans(data_dir=tmp_path)
+    dataset.load()
+    text = dataset.posts["text"][0]
+    assert [text[start:end] for start, end in spans_in(dataset.targets[0])] == ["silly zorblins", "liars"]
 
 
 @needs_corpora

@@ -1,5 +1,8 @@
 import json
 from collections import Counter
+from collections.abc import Iterator
+from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -32,40 +35,55 @@ class HateXplain(DatasetModule):
     )
 
     def read(self) -> pd.DataFrame:
-        posts = json.loads((self.folder / "dataset.json").read_bytes())
-        splits = json.loads((self.folder / "post_id_divisions.json").read_bytes())
-        return pd.DataFrame(self._row(posts[name], split) for split, names in splits.items() for name in names)
+        return pd.DataFrame(self._row(post, split) for post, split in _posts(self.folder))
 
     def _row(self, post: dict[str, Any], split: str) -> dict[str, Any]:
         votes = Counter(annotator["label"] for annotator in post["annotators"])
         targets = Counter(target for annotator in post["annotators"] for target in annotator["target"])
         attacked = [target for target, count in targets.items() if count >= MAJORITY]
         return {
-            "text": " ".join(post["post_tokens"]).replace("<user>", "@user"),
+            "text": " ".join(_words(post)),
             "targets": shared_groups(attacked) if votes["hatespeech"] >= MAJORITY else "",
             "publisher": split,
             **{label: votes[label] for label in self.votes},
         }
 
 
-class HateXplainSpans(HateXplain):
-    """The same posts with their rationales: the words that at least half of those who gave one marked."""
+class HateXplainSpans(DatasetModule):
+    """The same posts with their rationales. A word is marked if at least half of a post's rationales have it."""
 
+    language, citation, terms = HateXplain.language, HateXplain.citation, HateXplain.terms
     folder_name = "hatexplain"
     task_type = "spans"
     classes = label_columns = ("spans",)
-    votes = problematic = ()
-    categories = {}
-    target_column = ""
+    downloads = HateXplain.downloads
 
-    def _row(self, post: dict[str, Any], split: str) -> dict[str, Any]:
-        words = [word.replace("<user>", "@user") for word in post["post_tokens"]]
-        rationales, marks, start = post["rationales"], [], 0
-        votes = Counter(place for rationale in rationales for place, is_marked in enumerate(rationale) if is_marked)
-        marked = {place for place, count in votes.items() if 2 * count >= len(rationales) and place < len(words)}
-        for place, word in enumerate(words):
-            end = start + len(word)
-            if place in marked:
-                marks += range(start, end + 1 if place + 1 in marked else end)
-            start = end + 1
-        return {"text": " ".join(words), "spans": json.dumps(marks), "publisher": split}
+    def read(self) -> pd.DataFrame:
+        rows = [(" ".join(_words(post)), json.dumps(_marked(post)), split) for post, split in _posts(self.folder)]
+        return pd.DataFrame(rows, columns=["text", "spans", "publisher"])
+
+
+def _posts(folder: Path) -> Iterator[tuple[dict[str, Any], str]]:
+    """Yields each post with the name of its split."""
+    posts = json.loads((folder / "dataset.json").read_bytes())
+    splits = json.loads((folder / "post_id_divisions.json").read_bytes())
+    return ((posts[name], split) for split, names in splits.items() for name in names)
+
+
+def _words(post: dict[str, Any]) -> list[str]:
+    return [word.replace("<user>", "@user") for word in post["post_tokens"]]
+
+
+def _marked(post: dict[str, Any]) -> list[int]:
+    """Returns the offsets of the marked words' characters, and of each space between two such words."""
+    words, rationales = _words(post), post["rationales"]
+    votes = Counter(place for rationale in rationales for place in compress(range(len(words)), rationale))
+    marked = {place for place, count in votes.items() if 2 * count >= len(rationales)}
+    offsets: list[int] = []
+    start = 0
+    for place, word in enumerate(words):
+        end = start + len(word)
+        if place in marked:
+            offsets += range(start, end + 1 if place + 1 in marked else end)
+        start = end + 1
+    return offsets
