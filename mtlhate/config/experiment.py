@@ -90,6 +90,8 @@ def _check_compared_models(config: ExperimentConfig) -> None:
             raise ConfigError(f"'experiment.models.{name}' needs a 'model': a hub id or a folder.")
         if any(override.startswith("recipe=") for override in entry.overrides):
             raise ConfigError(f"'experiment.models.{name}' cannot have a recipe of its own. Set it for the experiment.")
+        if with_overrides(config, entry.overrides).training.select_on:
+            raise ConfigError(f"'experiment.models.{name}' cannot set 'training.select_on'.")
         require_datasets([*entry.train, *entry.test], config, f"experiment.models.{name}")
 
 

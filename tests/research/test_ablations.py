@@ -180,7 +180,7 @@ def test_what_each_dataset_adds_to_each_other(lab, tmp_path, added_to, runs):
     gains = pd.read_csv(tmp_path / "gain-from-adding-a-dataset.csv", index_col="added")
     assert gains.loc["chat", "stars"] == pytest.approx(pearson("chat", *rest) - pearson(*rest), abs=1e-4)
     assert np.array_equal(gains.isna(), np.eye(3))
-    assert len(results.tables["Gain from adding a dataset, by dataset"]) == 6
+    assert len(results.tables["Tests of the gains"]) == 6
 
 
 def test_two_ranks_train_the_runs_of_one_and_report_a_failure(lab, tmp_path, monkeypatch):

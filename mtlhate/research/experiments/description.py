@@ -17,6 +17,10 @@ SHOWN_ELSEWHERE = (
     *("datasets.", "exclude.", "seed=", "split_seed=", "model.encoder=", "model.init="),
     *("experiment.protocol=", "experiment.seeds=", "experiment.runs=", "experiment.variants.", "experiment.models."),
 )
+GAINS = {
+    "rest": "a dataset's score when all datasets train, less its score when all but the added one do",
+    "target": "a dataset's score when it trains with the added one, less its score when it trains alone",
+}
 
 
 def describe(config: ExperimentConfig) -> dict[str, str]:
@@ -36,8 +40,10 @@ def describe(config: ExperimentConfig) -> dict[str, str]:
 
 
 def describe_variants(config: ExperimentConfig) -> dict[str, str]:
-    """Return what sets each variant or compared model apart."""
+    """Return what sets each variant or compared model apart, or how a dataset's gain is measured."""
     lines = {name: ", ".join(overrides) or "no change" for name, overrides in config.experiment.variants.items()}
+    if config.experiment.protocol == "contribution":
+        lines["Gain"] = GAINS[config.experiment.added_to]
     for name, entry in config.experiment.models.items():
         training = f"trained on {', '.join(entry.train)}" if entry.train else f"zero-shot, {entry.precision} precision"
         lines[name] = ", ".join([entry.model, training, *entry.overrides])

@@ -27,7 +27,7 @@ from mtlhate.research.experiments.tables import (
 Rows = list[tuple[str, str, dict[str, Any]]]  # a model's name, a target dataset, and the metrics there
 Entry = tuple[Run, Callable[[dict[str, Any]], Rows]]
 MAIN_METRIC = (
-    "A dataset's score is its task's main metric on its test split, and the tables have its mean over the seeds."
+    "A dataset's score is its main metric, named under Data, on its test split. The tables have means over seeds."
 )
 
 

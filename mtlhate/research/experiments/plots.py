@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 
 from mtlhate.reports.pages import COLOURS, plain, tidy
 from mtlhate.research.experiments.significance import LEVEL, half_interval
-from mtlhate.research.experiments.tables import AGAINST_BASELINE, BY_DATASET, GAIN, TFIDF, TOGETHER, Tables
+from mtlhate.research.experiments.tables import AGAINST_BASELINE, BY_DATASET, GAIN, GAIN_TESTS, TFIDF, TOGETHER, Tables
 
 VIOLIN_POINTS = 20  # the shape of fewer would be the smoothing's, and not the data's
 MANY_TARGETS = 9  # with more, their names are slanted
@@ -27,7 +27,7 @@ class Plot:
 def main_plot(protocol: str, scores: pd.DataFrame, tables: Tables) -> Plot:
     """Draw the plot at the head of a protocol's report."""
     if GAIN in tables:
-        return gains(tables[GAIN], tables.get(GAIN + BY_DATASET))
+        return gains(tables[GAIN], tables.get(GAIN_TESTS))
     if AGAINST_BASELINE in tables:
         return differences(tables[AGAINST_BASELINE], tables.get(AGAINST_BASELINE + BY_DATASET))
     if "score" in scores:
@@ -81,7 +81,7 @@ def gains(matrix: pd.DataFrame, tests: pd.DataFrame | None) -> Plot:
     _name_targets(axes, list(matrix.columns))
     axes.set_yticks(range(len(matrix)), map(plain, matrix.index))
     axes.set(xlabel="tested on", ylabel="added")
-    significant = [] if tests is None else list(tests.loc[tests["corrected p"] < LEVEL, "dataset"].items())
+    significant = [] if tests is None else list(tests.loc[tests["corrected p"] < LEVEL, "tested on"].items())
     for (row, column), gain in np.ndenumerate(matrix.to_numpy()):
         if not np.isnan(gain):
             star = "*" if (matrix.index[row], matrix.columns[column]) in significant else ""

@@ -18,7 +18,8 @@ Pairs = Mapping[str, tuple[str, str]]  # for the name of each comparison, a mode
 TFIDF, SINGLE, MULTI, LAST_STAGE = "TF-IDF", "single", "multi-task", "multi-task, last stage"
 TOGETHER = ", related out"  # ends the name of a model that was trained without the target's whole group
 ALL, ALONE, WITH, WITHOUT = "all", "alone", "with ", "without "
-AGAINST_BASELINE, GAIN, BY_DATASET = "Against the baseline", "Gain from adding a dataset", ", by dataset"
+AGAINST_BASELINE, BY_DATASET = "Against the baseline", ", by dataset"
+GAIN, GAIN_TESTS = "Gain from adding a dataset", "Tests of the gains"
 
 
 def _grid(scores: pd.DataFrame, value: str = "macro_f1", how: Any = "mean") -> pd.DataFrame:
@@ -183,7 +184,8 @@ def contribution(scores: pd.DataFrame) -> Tables:
     gains = pd.DataFrame({name: differences[name].mean() for name in added}).T.reindex(columns=targets)
     tables = {GAIN: gains}
     if scores["seed"].nunique() > 1:
-        tables[GAIN + BY_DATASET] = _tests_by_dataset({name: differences[name] for name in added})
+        tests = _tests_by_dataset({name: differences[name] for name in added})
+        tables[GAIN_TESTS] = tests.rename(columns={"dataset": "tested on"})
     return {title: table.rename_axis("added") for title, table in tables.items()} | _means(scores)
 
 
