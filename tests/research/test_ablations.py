@@ -30,6 +30,7 @@ def lab(tmp_path_factory, encoder):
     (folder / "losses.py").write_text(LOSS)
     is_hate, is_bad = (FORUM["label"] == "hate") * 1, (CHAT["verdict"] != "neutral") * 1
     own = {"text": FORUM["post"] + " rose", "toxic": is_hate, "long": (FORUM["post"].str.len() > 50) * 1}
+    own["spans"] = is_hate.map({1: "[[0, 4]]", 0: "[]"})
     pd.DataFrame(own | {"stars": 3 * is_hate + FORUM.index % 3}).to_csv(folder / "own.csv")
     CHAT.assign(hate=1 + 2 * is_bad, fine=3 - 2 * is_bad, loud=CHAT["message"] + " a").to_csv(folder / "chat.csv")
     datasets = {
@@ -61,20 +62,21 @@ def test_an_ablation_on_every_kind_of_task_with_a_loss_of_ones_own(lab, encoder,
         "no tags": ["datasets.tags=null"],
     }
     options = [f"output={tmp_path}", "experiment.seeds=[0,1,2]", variants(**own)]
+    options.append(f"datasets.marked={{path: {lab.parent}/own.csv, task: spans, label: spans}}")
     results = run_experiment(lab, *options)
     assert (results.failures, results.caveats) == ({}, [])
     for row in results.scores.itertuples():
-        metric = {"chat": "macro_f1", "tags": "auroc", "stars": "pearson"}[row.target]
+        metric = {"chat": "macro_f1", "tags": "auroc", "stars": "pearson", "marked": "span_f1"}[row.target]
         assert (row.metric, row.score) == (metric, metrics(lab.parent / "store" / row.run)["test"][row.target][metric])
 
     stars = results.scores.query("target == 'stars'").groupby("model")["score"]
     expected = stats.ttest_rel(stars.get_group("no tags"), stars.get_group("baseline"))
     tests = pd.read_csv(tmp_path / "against-the-baseline-by-dataset.csv", index_col=["model", "dataset"])
-    assert len(tests) == 5
+    assert len(tests) == 7
     assert tests.loc[("no tags", "stars"), ["95% from", "95% to", "p"]].tolist() == pytest.approx(
         [*expected.confidence_interval(), expected.pvalue], abs=1e-4
     )
-    assert results.tables["Against the baseline"]["datasets"].tolist() == [3, 2]
+    assert results.tables["Against the baseline"]["datasets"].tolist() == [4, 3]
 
     report = (tmp_path / "report.html").read_text()
     shown = report.partition("<details>")[0]

@@ -21,7 +21,7 @@ from mtlhate.training.run import run_training
 from mtlhate.workers import STOP_SIGNALS
 
 # The tasks of srun or torchrun are jobs that share an experiment's runs, so they must not join as ranks of one run.
-LAUNCHER = re.compile(r"SLURM_NTASKS.*|TORCHELASTIC_.*|MASTER_(ADDR|PORT)|(LOCAL_|GROUP_|NODE_)?(RANK|WORLD_SIZE)")
+LAUNCHER = re.compile(r"SLURM_N(TASKS.*|NODES)|TORCHELASTIC_.*|MASTER_.*|(LOCAL_|GROUP_|NODE_)?(RANK|WORLD_SIZE)")
 
 
 def asks_for_ranks(config: Config) -> bool:
