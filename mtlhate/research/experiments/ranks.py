@@ -48,8 +48,8 @@ def train_on_ranks(config: Config) -> None:
     with subprocess.Popen(command, env=environment) as process, _passing_on_signals(process) as received:
         status = process.wait()
     remove(job)
-    if stop := next((number for number in STOP_SIGNALS if number in received or status == 128 + number), None):
-        raise Interrupted("Stopped. The same command resumes.", stop)
+    if received or status - 128 in STOP_SIGNALS:
+        raise Interrupted("Stopped. The same command resumes.", received[0] if received else status - 128)
     if status:
         error = job.with_name("error.txt")
         raise TrainingError(error.read_text(encoding="utf-8") if error.exists() else f"It ended with status {status}.")
