@@ -60,7 +60,7 @@ class DelimitedSource:
         for batch in peekable(chunked(self._rows(), rows)) or [[]]:
             arrays = [pa.array([row[position] for row in batch], pa.string()) for position in positions]
             if self.is_guarded:
-                arrays = [pc.replace_substring_regex(array, GUARDED, r"\1") for array in arrays]
+                arrays = list(map(_unguarded, arrays))
             yield pa.table(arrays, names=only or self.header)
 
     def _head(self, lines: list[str], delimiter: str) -> Head:
@@ -176,3 +176,8 @@ def _is_written_plainly(column: pa.ChunkedArray) -> bool:
 
 def _guard(cell: str) -> str:
     return f"'{cell}" if FORMULA.match(cell) and not PLAIN_NUMBER.fullmatch(cell) else cell
+
+
+def _unguarded(cells: pa.Array) -> pa.Array:
+    """Most pieces have no guarded cell, and compiling the pattern for each would slow the reading."""
+    return pc.replace_substring_regex(cells, GUARDED, r"\1") if pc.any(pc.starts_with(cells, "'")).as_py() else cells
