@@ -1,4 +1,7 @@
-"""Models and tokenizers from the Hugging Face hub or a folder."""
+"""Models and tokenizers from the Hugging Face hub or a folder.
+
+Transformers is imported where it is used, because scoring can do without it.
+"""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +13,6 @@ from typing import Any
 import huggingface_hub
 import tokenizers
 import torch
-import transformers
 
 from mtlhate.errors import ModelError, first_line
 
@@ -22,7 +24,8 @@ HUB_ID = re.compile(r"(?P<owner>\w[\w.-]*)/\w[\w.-]*(@.+)?")  # a revision may f
 @contextmanager
 def quietly() -> Iterator[None]:
     """Silence Transformers, which reports every pretraining head that an encoder leaves unused."""
-    logging = transformers.utils.logging
+    from transformers.utils import logging
+
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
@@ -36,12 +39,16 @@ def quietly() -> Iterator[None]:
 
 def load_config(name: str, trust: bool = False) -> Any:
     """Load a model's Transformers config."""
+    import transformers
+
     with _loading(name, trust) as options:
         return transformers.AutoConfig.from_pretrained(name, **options)
 
 
 def load_config_and_tokenizer(name: str, trust: bool = False) -> tuple[Any, Any]:
     """Load a model's config and its tokenizer, which must come with a vocabulary."""
+    import transformers
+
     config = load_config(name, trust)
     with _loading(name, trust) as options:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
@@ -90,6 +97,8 @@ def with_start_token(tokenizer: Any) -> tokenizers.Tokenizer:
 
 def encoder_window(name: str, config: Any, wanted: int) -> int:
     """Return how many tokens an encoder reads at once: the wanted number, or as many as it has positions for."""
+    import transformers
+
     if config.is_encoder_decoder:
         raise ModelError(f"'{name}' is an encoder-decoder model; 'model.encoder' needs an encoder or a decoder.")
     with _loading(name, trust=False), torch.device("meta"):

@@ -61,6 +61,7 @@ def predict(
         remove_at=remove_at,
         review_at=review_at,
         trust_code=trust_code,
+        scoring_only=True,
     )
     detector = load(device=first, precision=precision)
     if is_pipe:
@@ -82,7 +83,8 @@ def predict(
     )
     rule = f"threshold {detector.threshold:.3f}" if detector.verdict else "no verdict"
     devices = ", ".join([str(detector.model.encoder.device), *further])
-    log.info("Wrote %s rows to %s (%s on %s; %s)", f"{rows:,}", output, detector.precision, devices, rule)
+    arithmetic = f"{detector.precision} with early exit" if detector.exits_early and not heads else detector.precision
+    log.info("Wrote %s rows to %s (%s on %s; %s)", f"{rows:,}", output, arithmetic, devices, rule)
 
 
 def _score_pipe(detector: "Detector", text_column: str | None, context_column: str | None, heads: bool) -> None:

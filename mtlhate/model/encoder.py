@@ -58,6 +58,11 @@ class Encoder(nn.Module):
         return self.model.config.hidden_size
 
     @property
+    def depth(self) -> int:
+        """The number of layers."""
+        return self.model.config.num_hidden_layers
+
+    @property
     def packs(self) -> bool:
         """Whether the packed pass can stand for the model as it is now."""
         return self.stack is not None and self.layout.matches(self.model)

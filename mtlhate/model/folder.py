@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 import safetensors.torch
+import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
@@ -18,18 +19,20 @@ from mtlhate.data.saved import FORMAT, MANIFEST, SEEN, TOKENIZER, SavedModel
 from mtlhate.data.tokenizer import Tokenizer
 from mtlhate.files import atomic, read_json, write_json
 from mtlhate.hub import quietly
+from mtlhate.model.bare import load_bare
 from mtlhate.model.encoder import Encoder
+from mtlhate.model.exits import Exits
 from mtlhate.model.fast.frozen import Ranges
 from mtlhate.model.heads import Heads
 from mtlhate.model.pretrained import load_model
 from mtlhate.model.sharing import without_local_paths
 from mtlhate.tasks.base import Task, code_of
 from mtlhate.tasks.calibration import Calibration
-from mtlhate.tasks.categories import Categories
+from mtlhate.tasks.categories import HEAD, Categories
 from mtlhate.tasks.verdicts import Logits
 
 CARD, HEADS, RANGES, OBJECTIVE = "README.md", "heads.safetensors", "ranges.safetensors", "objective.safetensors"
-EXAMPLES = "examples.safetensors"
+EXAMPLES, EXITS = "examples.safetensors", "exits.safetensors"
 SOURCES = "sources.json"  # lies in the run folder, beside the model folder
 
 
@@ -45,6 +48,8 @@ class Model:
     training: dict[str, Any]  # the seed, the pretrained encoder's name (from format 2), and each dataset's settings
     ranges: Ranges = field(default_factory=dict)
     precisions: dict[str, dict[str, Any]] = field(default_factory=dict)  # by verdict; see scoring/quantization.py
+    exits: Exits | None = None  # only if they passed their check
+    early_exit: dict[str, Any] = field(default_factory=dict)  # that check; see training/early_exit.py
     card: str = ""
     objective: dict[str, Tensor] = field(default_factory=dict)  # what the losses and the task weighting have learned
     examples: dict[str, np.ndarray] = field(default_factory=dict)  # what `adapt` was given; see training/examples.py
@@ -73,9 +78,37 @@ class Model:
         shared.policy = categories
         shared.check_policy()
         if measured_for != (set(categories), shared.policy_calibration()):
-            self.precisions.pop("policy", None)
+            self.forget_checks("policy")
         others = {name: calibration for name, calibration in self.verdicts.items() if name != "policy"}
         self.verdicts = {"policy": shared.policy_calibration(), **others}
+
+    def forget_checks(self, verdict: str) -> None:
+        """Drop the lower precisions and the early exits that were approved for a verdict which has since changed."""
+        self.precisions.pop(verdict, None)
+        if self.early_exit.get("verdict") == verdict:
+            self.exits, self.early_exit = None, {}
+
+    def thresholds(self, verdict: str) -> dict[str, float]:
+        """Return the threshold of each decision that a prediction shows: the verdict, and then each category."""
+        return {name: calibration.threshold for name, calibration in self._decisions(verdict).items()}
+
+    def decision_log_odds(self, logits: Logits, verdict: str, shift: float = 0.0) -> Tensor:
+        """Return the calibrated log-odds of those decisions, as [windows, decisions]."""
+        categories = self.heads.categories
+        by_category = dict(zip(categories.calibrations, logits[HEAD].T + shift, strict=True)) if HEAD in logits else {}
+        raw = by_category | {"problematic": self.heads.log_odds(logits, verdict, shift)}
+        return torch.stack([own.slope * raw[name] + own.intercept for name, own in self._decisions(verdict).items()], 1)
+
+    def is_flagged(self, logits: Logits, verdict: str) -> np.ndarray:
+        """Mark the windows that are problematic, or in some category."""
+        scores = self.decision_log_odds(logits, verdict).detach().cpu().double().sigmoid().numpy()
+        return (scores >= np.array(list(self.thresholds(verdict).values()))).any(1)
+
+    def _decisions(self, verdict: str) -> dict[str, Calibration]:
+        categories = self.heads.categories
+        return {"problematic": self.verdicts[verdict]} | {
+            name: categories.calibrations[name] for name in categories.names
+        }
 
     def scores(self, logits: Logits, verdict: str, shift: float = 0.0) -> np.ndarray:
         """Return a verdict's calibrated score for each window."""
@@ -83,10 +116,14 @@ class Model:
         return self.verdicts[verdict].score(log_odds.detach().cpu().double()).numpy()
 
     def too_close(self, logits: Logits, verdict: str, margin: float, others: Sequence[float] = ()) -> np.ndarray:
-        """Mark the windows that an error of `margin` in the logits could tip over the threshold, or over `others`."""
-        low, high = (self.scores(logits, verdict, shift) for shift in (-margin, margin))
-        thresholds = np.array([self.verdicts[verdict].threshold, *others])[:, None]
-        return np.logical_or.reduce((low < thresholds) & (high >= thresholds))
+        """Mark the windows where an error of `margin` in the logits could tip a decision, or pass one of `others`."""
+        low, high = (
+            self.decision_log_odds(logits, verdict, shift).detach().cpu().double().sigmoid().numpy()
+            for shift in (-margin, margin)
+        )
+        thresholds = np.array([*self.thresholds(verdict).values(), *others])
+        columns = [*range(low.shape[1]), *[0] * len(others)]  # the others are on the verdict's score
+        return ((low[:, columns] < thresholds) & (high[:, columns] >= thresholds)).any(1)
 
     def manifest(self) -> dict[str, Any]:
         """Return what describes the model besides its weights."""
@@ -103,6 +140,7 @@ class Model:
             "verdicts": {name: asdict(calibration) for name, calibration in self.verdicts.items()},
             "categories": self.heads.categories.to_dict(),
             "precisions": self.precisions,
+            "early_exit": self.early_exit,
             "training": without_local_paths(self.training),
         }
 
@@ -117,6 +155,8 @@ class Model:
                 safetensors.numpy.save_file({"keys": self.seen}, draft / SEEN)
                 if self.examples:
                     safetensors.numpy.save_file(self.examples, draft / EXAMPLES)
+                if self.exits:
+                    safetensors.torch.save_model(self.exits, str(draft / EXITS))
             except SafetensorError as error:
                 raise OSError(str(error)) from error
             (draft / TOKENIZER).write_text(self.tokenizer.definition, encoding="utf-8")
@@ -127,8 +167,13 @@ class Model:
             write_json(draft / MANIFEST, manifest)
 
     @classmethod
-    def load(cls, folder: str | Path, trust_code: bool = False, dropout: float | None = None) -> "Model":
-        """Load a model folder, or the one in a run folder. Code that it names runs only with `trust_code`."""
+    def load(
+        cls, folder: str | Path, trust_code: bool = False, dropout: float | None = None, bare: bool = False
+    ) -> "Model":
+        """Load a model folder, or the one in a run folder. Code that it names runs only with `trust_code`.
+
+        With `bare`, the encoder is a `BareEncoder` where it can be.
+        """
         saved = SavedModel(folder)
         folder, manifest = saved.folder, saved.manifest
         with saved.reading():
@@ -136,8 +181,9 @@ class Model:
                 components.refuse_code([code for task in manifest["datasets"] for code in code_of(task)], folder)
             tasks = [Task.from_dict(_locate_code(task, folder)) for task in manifest["datasets"]]
             tokenizer, pooling = saved.tokenizer(), manifest["pooling"]
-            pretrained = load_model(str((folder / "encoder").resolve(strict=True)), pooling, dropout)
-            encoder = Encoder(pretrained, pooling, tokenizer.window)
+            source = (folder / "encoder").resolve(strict=True)
+            quick = load_bare(source, pooling, tokenizer.window) if bare else None
+            encoder = quick or Encoder(load_model(str(source), pooling, dropout), pooling, tokenizer.window)
             verdicts = {name: Calibration(**values) for name, values in manifest["verdicts"].items()}
             categories = Categories.from_dict(manifest["categories"]) if manifest["format"] >= 3 else None
             sizes = encoder.width, manifest["head_layers"], manifest["head_width"]
@@ -151,6 +197,10 @@ class Model:
                 model.objective = safetensors.torch.load_file(folder / OBJECTIVE)
             if (folder / EXAMPLES).exists():
                 model.examples = safetensors.numpy.load_file(folder / EXAMPLES)
+            model.early_exit = manifest.get("early_exit", {})
+            if model.early_exit.get("passed"):
+                model.exits = Exits(encoder).requires_grad_(False)
+                safetensors.torch.load_model(model.exits, folder / EXITS)
             return model
 
 

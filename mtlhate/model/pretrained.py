@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-import transformers
 
 from mtlhate import hub
 from mtlhate.config import ModelConfig
@@ -23,6 +22,8 @@ def load_pretrained(settings: ModelConfig) -> tuple[Encoder, Tokenizer]:
 
 def load_model(name: str, pooling: str, dropout: float | None = None) -> Any:
     """Load a Transformers encoder or decoder in fp32. A `dropout` replaces each of its own rates."""
+    import transformers  # slow to import, and scoring can do without it
+
     config = hub.load_config(name)
     if pooling == "pooler" and config.model_type != "bert":
         raise ConfigError(f"Only BERT has a pretrained pooler, and '{name}' is not BERT. Set model.pooling=first.")

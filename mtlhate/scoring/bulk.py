@@ -165,6 +165,7 @@ def _survey(table: Table, output: Path) -> Survey:
 def _digest(detector: Detector, table: Table, heads: bool) -> str:
     """Name a job by all that its parts depend on."""
     model = [detector.model.manifest(), detector.verdict, detector.precision, heads, asdict(detector.actions)]
+    model.append(detector.exits_early)
     digest = hashlib.sha256(json.dumps([model, table.header, table.names, asdict(table.options), CHUNK]).encode())
     for path in table.files:
         with path.open("rb") as file:

@@ -14,6 +14,7 @@ import torch
 
 from mtlhate.console import log, progress
 from mtlhate.errors import ConfigError, DataError, ModelError, suggest
+from mtlhate.model.exits import can_exit
 from mtlhate.model.fast.devices import pick_device
 from mtlhate.model.fast.frozen import FrozenEncoder, precisions
 from mtlhate.model.folder import Model
@@ -43,7 +44,8 @@ class Detector:
     Args:
         model: A loaded model. `Detector.load` makes one from a folder.
         verdict: Which of the model's verdicts decides. The default is its first.
-        precision: `fp32`, `bf16`, `fp16`, `int8`, or `auto`: the fastest shown to keep this model's verdicts.
+        precision: `fp32`, `bf16`, `fp16`, `int8`, or `auto`: the fastest shown to keep this model's verdicts. Only
+            `auto` lets plainly harmless posts exit early.
         remove_at: The `problematic_score` from which a post's `action` is `remove`.
         review_at: The `problematic_score` from which a post's `action` is `review`.
 
@@ -94,6 +96,7 @@ class Detector:
         remove_at: float | None = None,
         review_at: float | None = None,
         trust_code: bool = False,
+        scoring_only: bool = False,
     ) -> "Detector":
         """Load a saved model.
 
@@ -102,14 +105,16 @@ class Detector:
                 `owner/name@revision`.
             device: `auto`, `cpu`, `cuda` or `cuda:N`.
             verdict: Which of the model's verdicts decides. The default is its first.
-            precision: `fp32`, `bf16`, `fp16`, `int8`, or `auto`: the fastest shown to keep this model's verdicts.
+            precision: `fp32`, `bf16`, `fp16`, `int8`, or `auto`: the fastest shown to keep this model's verdicts. Only
+                `auto` lets plainly harmless posts exit early.
             policy: The categories that make a post problematic, instead of the model's own verdict.
             remove_at: The `problematic_score` from which a post's `action` is `remove`.
             review_at: The `problematic_score` from which a post's `action` is `review`.
             trust_code: Whether to run the code of a custom task or head. Without it, such a model is refused.
+            scoring_only: Whether to start sooner on a CPU, with a `model` that cannot be trained, saved or exported.
         """
         target = pick_device(device)
-        model = Model.load(folder_of(folder), trust_code)
+        model = Model.load(folder_of(folder), trust_code, bare=scoring_only and target.type == "cpu")
         if policy:
             if verdict not in (None, "policy"):
                 raise ConfigError(f"A policy is a verdict of its own, so it cannot go with the verdict '{verdict}'.")
@@ -139,6 +144,14 @@ class Detector:
         """The model's categories, each with the score from which a post is in it."""
         categories = self.model.heads.categories
         return {name: categories.calibrations[name].threshold for name in categories.names}
+
+    @property
+    def exits_early(self) -> bool:
+        """Whether plainly harmless posts skip the upper layers. That was checked for one verdict at its threshold."""
+        if self._asked != "auto" or not self.model.exits or not can_exit(self.model.encoder):
+            return False
+        checked, lowest = self.model.early_exit, min([self.threshold, *self.actions.given])
+        return self.verdict == checked["verdict"] and lowest >= checked["threshold"]
 
     def require_verdict(self) -> None:
         """Refuse a model whose tasks are all auxiliary, for work that needs a verdict."""
@@ -222,8 +235,22 @@ class Detector:
 
     @torch.inference_mode()
     def logits(self, windows: list[np.ndarray]) -> Logits:
-        """Return every head's logits. A window that a low precision could tip is encoded again at the next one."""
-        vectors = self._encode(windows)
+        """Return every head's logits, from all of the encoder's layers."""
+        return self._rechecked(self._encode(windows), windows)
+
+    @torch.inference_mode()
+    def early_logits(self, windows: list[np.ndarray]) -> tuple[Logits, np.ndarray]:
+        """Return logits that hold for the verdict and the categories alone, and the depth that each window reached."""
+        assert self.model.exits
+        vectors, depths = self.model.exits.encode(self._encode, windows)
+        exited = np.flatnonzero(depths < self.model.encoder.depth)
+        if len(doubted := exited[self.model.is_flagged(self.model.heads(vectors[exited]), self.verdict)]):
+            vectors[doubted] = self._encode([windows[index] for index in doubted])  # only the whole model may flag
+            depths[doubted] = self.model.encoder.depth
+        return self._rechecked(vectors, windows), depths
+
+    def _rechecked(self, vectors: torch.Tensor, windows: list[np.ndarray]) -> Logits:
+        """A window that a low precision could tip is encoded again at the next one."""
         logits = self.model.heads(vectors)
         if not self._margin:
             return logits
@@ -246,7 +273,9 @@ class Detector:
         return partial(Detector, verdict=self.verdict, precision=self._asked, **asdict(self.actions)), (self.model,)
 
     def _outputs(self, posts: Prepared, heads: bool) -> Outputs:
-        logits, wants_all = self.logits(posts.windows), heads or not self.verdict
+        wants_all = heads or not self.verdict
+        may_exit = self.exits_early and not wants_all
+        logits = self.early_logits(posts.windows)[0] if may_exit else self.logits(posts.windows)
         scores = {
             verdict: posts.for_each_post(highest_over_windows(self.model.scores(logits, verdict), posts.counts), 0.0)
             for verdict in (self.model.verdicts if wants_all else [self.verdict])

@@ -8,7 +8,7 @@ import torch
 
 from mtlhate.model.fast.frozen import FrozenEncoder, precisions
 from mtlhate.model.folder import Model
-from mtlhate.tasks.verdicts import BINARY_HEADS, Logits
+from mtlhate.tasks.verdicts import Logits
 
 POSTS = 1024  # fewer could not show that under 0.3% of verdicts change
 MARGIN_QUANTILE = 0.85
@@ -42,7 +42,7 @@ def known_precisions(model: Model, verdict: str) -> dict[str, dict[str, Any]]:
 
 def _compare(model: Model, verdict: str, rough: Logits, finer: Logits, exact: Logits) -> dict[str, Any]:
     """Measure a precision as `Detector` uses it: windows near the threshold take the finer precision's score."""
-    smooth = verdict if verdict in BINARY_HEADS else "mean"  # a vote moves in jumps
+    smooth = "mean" if verdict == "mv" else verdict  # a vote moves in jumps
     errors = (model.heads.log_odds(rough, smooth) - model.heads.log_odds(exact, smooth)).abs()
     margin = float(errors.quantile(MARGIN_QUANTILE))
     rechecked = model.too_close(rough, verdict, margin)

@@ -7,7 +7,6 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
 from torch import Tensor
 
 from mtlhate.errors import ConfigError, suggest
@@ -50,11 +49,15 @@ class Categories:
         chosen = [self.calibrations[name] for name in self.policy]
         columns = [list(self.calibrations).index(name) for name in self.policy]
         slopes = logits.new_tensor([own.slope for own in chosen])
-        offsets = logits.new_tensor([own.intercept - logit(own.threshold) for own in chosen])
+        offsets = logits.new_tensor(
+            [own.intercept - np.log(own.threshold) + np.log1p(-own.threshold) for own in chosen]
+        )
         return ((logits[:, columns] + shift) * slopes + offsets).amax(1)
 
     def policy_calibration(self) -> Calibration:
         """Return the map from `policy_margin` to a score. With one category, that is the category's own score."""
+        from scipy.special import expit, logit  # slow to import, and scoring does not need it
+
         centre = fmean(logit(self.calibrations[name].threshold) for name in self.policy)
         return Calibration(1.0, centre, float(expit(centre)))
 

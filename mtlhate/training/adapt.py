@@ -202,4 +202,5 @@ def _measure_precisions(model: Model, verdict: str, windows: list[np.ndarray]) -
         pairs = np.random.default_rng(0).choice(count**2, min(count**2, quantization.POSTS), replace=False)
         halves = [(windows[first], windows[second]) for first, second in zip(*divmod(pairs, count), strict=True)]
         windows = windows + [np.r_[first[: len(first) // 2], second[len(second) // 2 :]] for first, second in halves]
+    model.forget_checks(verdict)
     model.precisions[verdict] = quantization.measure_precisions(model, windows[: quantization.POSTS])[verdict]

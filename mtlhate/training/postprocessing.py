@@ -1,4 +1,4 @@
-"""From trained weights to a model that can be used: the NCH, calibration, precisions and test metrics."""
+"""From trained weights to a model that can be used: the NCH, calibration, precisions, early exits and test metrics."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -29,6 +29,7 @@ from mtlhate.tasks.windows import highest_over_windows
 from mtlhate.training.card import model_card
 from mtlhate.training.chance import chance_warning
 from mtlhate.training.consistency import require_fitting
+from mtlhate.training.early_exit import TRAINING_POSTS, VALIDATION_POSTS, fit_exits
 from mtlhate.training.embedding import Embedded, add_spans, embed
 from mtlhate.training.nch import fit_nch
 
@@ -84,6 +85,7 @@ def finish(module: "MultiTaskModule", data: MultiTaskDataModule, errors: int = 0
             log.warning("%s", warning)
         model.ranges = measure_ranges(module.encoder, data.sample(TRAIN, RANGE_POSTS))
         measure_precisions(model, data.sample(VALIDATION, quantization.POSTS))
+        fit_exits(model, data.sample(TRAIN, TRAINING_POSTS), data.sample(VALIDATION, VALIDATION_POSTS))
     return outcome
 
 

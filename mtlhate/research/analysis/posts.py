@@ -59,9 +59,11 @@ def _stored_scores(detector: Detector, posts: pd.DataFrame) -> pd.Series | None:
     if not scores.between(0, 1).all():
         return None
     sample = posts["text"].sample(min(len(posts), SCORES_CHECKED), random_state=0)
-    fresh = detector.score(detector.prepare(sample.tolist()))["problematic_score"]
-    stored = scores[sample.index].to_numpy()
-    differences = np.abs(fresh - stored)
-    changed = np.mean((fresh >= detector.threshold) != (stored >= detector.threshold))
-    is_close = differences.mean() < MOST_SCORE_DRIFT and differences.max() < MOST_DIFFERENCE
-    return scores if is_close and changed <= MOST_CHANGED else None
+    prepared, stored = detector.prepare(sample.tolist()), scores[sample.index].to_numpy()
+    for heads in (False, True) if detector.exits_early else (False,):  # with heads, no post exits early
+        fresh = detector.score(prepared, heads)["problematic_score"]
+        differences = np.abs(fresh - stored)
+        changed = np.mean((fresh >= detector.threshold) != (stored >= detector.threshold))
+        if differences.mean() < MOST_SCORE_DRIFT and differences.max() < MOST_DIFFERENCE and changed <= MOST_CHANGED:
+            return scores
+    return None
