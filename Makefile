@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo detector test test-avx2 lint bench gpu-check gpu-rehearsal
+.PHONY: demo detector test test-avx2 lint bench bench-avx2 gpu-check gpu-rehearsal
 
 demo: .venv/installed
 	$(BIN)/mtlhate demo
@@ -18,10 +18,12 @@ tests/node/node_modules: tests/node/package.json
 	cd tests/node && npm install --silent --ignore-scripts --no-package-lock --no-audit
 	touch $@
 
-# The tests that depend on the CPU's instructions, with torch, oneDNN and MKL held to those of a CPU without AVX-512.
+# Holds torch, oneDNN and MKL to the instructions of a CPU without AVX-512.
+AVX2 := ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2
+
+# The tests that depend on the CPU's instructions.
 test-avx2: .venv/installed-dev
-	ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 \
-		$(BIN)/pytest tests/model tests/scoring/test_detector.py tests/training/test_train.py \
+	$(AVX2) $(BIN)/pytest tests/model tests/scoring/test_detector.py tests/training/test_train.py \
 		-k "precision or int8 or bf16 or broken_operator or other_encoders or stored_model"
 
 lint: .venv/installed-dev
@@ -30,8 +32,11 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev
+bench: .venv/installed-peers
 	$(BIN)/python -m experiments.bench $(ARGS)
+
+bench-avx2: .venv/installed-peers
+	$(AVX2) $(BIN)/python -m experiments.bench $(ARGS)
 
 # Needs no network: without a .venv it runs on the packages that the machine has.
 gpu-check: RUN := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
@@ -71,3 +76,7 @@ endif
 .venv/installed-dev: pyproject.toml .venv/torch
 	$(BIN)/pip install -q -e '.[dev]'
 	touch $@ .venv/installed
+
+.venv/installed-peers: .venv/installed-dev
+	$(BIN)/pip install -q -e '.[peers]'
+	touch $@

@@ -164,7 +164,7 @@ def test_help_imports_nothing_heavy():
 
 def test_the_benchmarks_scorers_agree_with_the_library(desk):
     expected = Detector.load("runs/mine/model", precision="fp32").predict(FORUM["post"])["problematic_score"]
-    for name in ("mtlhate", "pipeline", "length-sorted bf16"):
+    for name in ("mtlhate", "pipeline", "Transformers, length-sorted"):
         assert scoring.CONTENDERS[name](model="runs/mine/model", posts="posts.csv", folder=".")["rate"] > 0
         scores = pd.read_csv("scored.csv")["problematic_score"]
         assert scores.tolist() == pytest.approx(expected[: len(scores)].tolist(), abs=0.03)

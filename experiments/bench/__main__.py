@@ -13,17 +13,26 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 import mtlhate
-from experiments.bench import host, workloads
+from experiments.bench import host, scoring, workloads
 from experiments.bench.commands import Inputs, time_commands
+from experiments.bench.exits import print_agreement
 from experiments.bench.overload import print_overload
 from experiments.bench.race import race, run_once
 from experiments.bench.serving import time_serving
 from mtlhate.config.schema import default_data_dir
 from mtlhate.files import remove
+from mtlhate.training.early_exit import VALIDATION_POSTS
 
 MINILM, BERT = "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"
 TITLES, RATES = {MINILM: "MiniLM", BERT: "BERT-base"}, {MINILM: 2e-4, BERT: 5e-5}
 USUAL_SUITES = ["train", "compiled", "score", "single", "serve", "scale", "zeroshot", "commands"]
+SCORERS = [
+    "mtlhate",
+    "mtlhate, int8, every layer",
+    "Transformers, length-sorted",
+    "ONNX Runtime, int8",
+    "OpenVINO, int8",
+]
 TUNED = ["Trainer, tuned", "Trainer, tuned, with our recipe"]
 
 
@@ -55,30 +64,30 @@ class Bench:
         race("Training MiniLM once warm, peers compiled", "training", ["mtlhate", *TUNED], self.repeats, **settings)
 
     def score(self) -> None:
-        everyone = ["ONNX Runtime, int8", "ONNX Runtime, fp32", "pipeline"]
-        for encoder, kind, count, extra in [
-            (BERT, "mixed", 2048, everyone),
-            (BERT, "long", 256, []),
-            (MINILM, "tweets", 8192, everyone[:1]),
-            (MINILM, "long", 768, []),
-        ]:
-            model, posts = self._model(encoder), self._unseen(kind, count)
+        """Race the given model, or else a briefly trained one of each size, which has enough posts for early exits."""
+        sizes = [(self.model, 4096)] if self.model else [(self._exiting(MINILM), 4096), (self._exiting(BERT), 1024)]
+        for model, count in sizes:
+            remove(int8 := self.folder / "int8")
+            scoring.quantize_for_engines(model, int8, self._posts("mixed")["text"][:512].tolist())
             exact = mtlhate.Detector.load(model, precision="fp32")
-            reference = exact.predict(pd.read_csv(posts, keep_default_na=False)["text"])["problematic"]
-            title = f"Scoring {count:,} {kind} posts with {TITLES[encoder]}, file to file"
-            names = ["mtlhate", "length-sorted bf16", *extra]
-            race(title, "scoring", names, self.repeats, reference, model=model, posts=posts)
+            for kind, posts in self._workloads(count).items():
+                reference = exact.predict(pd.read_csv(posts, keep_default_na=False)["text"])
+                title = f"Scoring {len(reference):,} {kind} with {model}, file to file"
+                race(title, "scoring", SCORERS, self.repeats, reference, model=model, posts=posts)
+
+    def exits(self) -> None:
+        corpora = {name: workloads.raw_posts(self.data_dir, (name,))["text"] for name in ("waseem", "hatecheck")}
+        corpora |= workloads.optional_posts(self.data_dir)
+        samples = {name: posts.sample(min(len(posts), 4096), random_state=0) for name, posts in corpora.items()}
+        print_agreement(self.model or self._exiting(MINILM), samples)
 
     def single(self) -> None:
         names = ["Detector.predict", "Detector.predict, fp32", "bare Transformers call"]
-        model, posts = self._model(MINILM), self._unseen("mixed", 100)
+        model, posts = self._minilm(), self._unseen("mixed", 100)
         race("One post a call, MiniLM", "scoring", names, self.repeats, model=model, posts=posts)
-        times = []
-        for _ in range(9):
-            started = time.perf_counter()
-            subprocess.run([sys.executable, "-m", "mtlhate", "--help"], check=True, capture_output=True)
-            times.append(time.perf_counter() - started)
-        print(f"\n`mtlhate --help`: {median(times):.2f} s ({min(times):.2f}-{max(times):.2f})")
+        print(f"\n`mtlhate --help`: {_process_seconds('--help')}")
+        ten = ["predict", self.model or model, self._unseen("mixed", 10), "-o", self.folder / "ten.csv"]
+        print(f"`mtlhate predict` on ten posts: {_process_seconds(*ten)}")
 
     def serve(self) -> None:
         time_serving(self.model or self._minilm(), self._unseen("tweets", 4096), self.repeats)
@@ -180,18 +189,28 @@ class Bench:
     def _minilm(self) -> Path:
         return self._trained(TITLES[MINILM], MINILM, self._posts("mixed"), 2048)
 
-    def _model(self, encoder: str) -> Path:
-        """Return a briefly trained model, with its ONNX export and ONNX Runtime's own int8 form of that beside it."""
-        from onnxruntime.quantization import quantize_dynamic
+    def _exiting(self, encoder: str) -> Path:
+        run = self.folder / f"{TITLES[encoder]}-with-exits"
+        return workloads.briefly_trained(run, encoder, self._posts("mixed"), 8192, validation=VALIDATION_POSTS + 100)
 
-        from mtlhate.scoring.export import export
+    def _workloads(self, count: int) -> dict[str, Path]:
+        files = {
+            "tweets of hate corpora": self._unseen("tweets", count),
+            "long posts": self._unseen("long", count // 8),
+        }
+        if (everyday := workloads.optional_posts(self.data_dir).get("politicians")) is not None:
+            files["everyday tweets"] = self.folder / "everyday.csv"
+            everyday.sample(min(count, len(everyday)), random_state=0).to_csv(files["everyday tweets"], index=False)
+        return files
 
-        model = self._trained(TITLES[encoder], encoder, self._posts("mixed"), 2048)
-        if not ((onnx := model.parent / "onnx") / "int8.onnx").exists():
-            remove(onnx)
-            export(model, onnx)
-            quantize_dynamic(onnx / "model.onnx", onnx / "int8.onnx", per_channel=True, op_types_to_quantize=["MatMul"])
-        return model
+
+def _process_seconds(*arguments: object) -> str:
+    times = []
+    for _ in range(9):
+        started = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "mtlhate", *map(str, arguments)], check=True, capture_output=True)
+        times.append(time.perf_counter() - started)
+    return f"{median(times):.2f} s ({min(times):.2f}-{max(times):.2f})"
 
 
 if __name__ == "__main__":
@@ -199,13 +218,13 @@ if __name__ == "__main__":
     parser.add_argument(
         "suites",
         nargs="*",
-        help=f"{', '.join(USUAL_SUITES)} (these by default), bulk, solid, host, overload",
+        help=f"{', '.join(USUAL_SUITES)} (these by default), exits, bulk, solid, host, overload",
     )
     parser.add_argument("--data-dir", type=Path, default=default_data_dir())
     parser.add_argument("--folder", type=Path, default=Path("runs/bench"))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", action="append", default=[], help="a command to time in the suite 'commands'")
-    parser.add_argument("--model", type=Path, help="the model to score with in the suites 'host' and 'serve'")
+    parser.add_argument("--model", type=Path, help="the model for the suites score, exits, single, host and serve")
     parser.add_argument("--seconds", type=float, default=600, help="the length of the suite 'overload'")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)

@@ -81,7 +81,7 @@ def start_races(folder: Path, plan: Plan) -> Iterator[Race]:
     posts[: count // 5].to_csv(few := folder / "few.csv", index=False)
     model = workloads.briefly_trained(folder / "run", encoder, posts, 64)
     ours = scorer("mtlhate, bf16", model=model, posts=many)
-    yield Race("Scoring, file to file", None, ours, scorer("length-sorted bf16", model=model, posts=few))
+    yield Race("Scoring, file to file", None, ours, scorer("Transformers, length-sorted", model=model, posts=few))
 
 
 def run_races(races: list[Race], plan: Plan, deadline: float) -> tuple[list[str], bool]:

@@ -31,7 +31,7 @@ def run_once(kind: str, name: str, arguments: dict[str, Any], folder: str) -> di
 
 
 def race(title: str, kind: str, names: Sequence[str], repeats: int, reference: Any = None, **arguments: Any) -> None:
-    """Print a table of the contenders. `reference` holds the fp32 verdicts that scorers are compared with."""
+    """Print a table of the contenders. `reference` holds the fp32 predictions that scorers are compared with."""
     import pandas as pd
 
     results: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
@@ -40,8 +40,10 @@ def race(title: str, kind: str, names: Sequence[str], repeats: int, reference: A
             with TemporaryDirectory() as folder:
                 results[name].append(result := run_once(kind, name, arguments, folder))
                 if reference is not None:
-                    flagged = pd.read_csv(Path(folder, "scored.csv"))["problematic"]
-                    result["changed"] = (flagged != reference[: len(flagged)]).mean()
+                    found = pd.read_csv(Path(folder, "scored.csv"))
+                    expected = reference[: len(found)]
+                    result["changed"] = (found["problematic"] != expected["problematic"]).mean()
+                    result["drift"] = (found["problematic_score"] - expected["problematic_score"]).abs().mean()
     print(f"\n**{title}**\n\n{HEADER}", *(_row(name, runs) for name, runs in results.items()), sep="\n", flush=True)
 
 
@@ -58,6 +60,7 @@ def _row(name: str, runs: list[dict[str, Any]]) -> str:
         middle("gigabytes", "{:.2f}"),
         middle("macro_f1", "macro-F1 {:.3f}")
         + middle("changed", "{:.2%} differ")
+        + middle("drift", ", scores by {:.3f}")
         + middle("unmapped", "{:.2f} GB without mapped files"),
     ]
     return f"| {' | '.join(cells)} |"

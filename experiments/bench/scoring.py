@@ -1,6 +1,5 @@
 """Contenders in scoring. Most run one model from a CSV file to a CSV file; loading it is not in the rate."""
 
-import json
 import time
 from collections.abc import Callable
 from functools import partial
@@ -11,9 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from experiments.bench import engines
 from experiments.bench.turns import end_turn, wait_for_turn
+from mtlhate.data.saved import SavedModel
+from mtlhate.data.tokenizer import Tokenizer
+from mtlhate.tasks.windows import highest_over_windows
 
 Score = Callable[[list[str]], np.ndarray]
+
+ENGINE_TOKENS = 768  # in a batch
 
 
 def ours(model: str, posts: str, folder: str, precision: str = "auto") -> dict[str, Any]:
@@ -21,11 +26,11 @@ def ours(model: str, posts: str, folder: str, precision: str = "auto") -> dict[s
 
     detector = Detector.load(model, precision=precision)
     rate = _timed(lambda: score_file(detector, posts, Path(folder, "scored.csv")))
-    return {"rate": rate, "precision": detector.precision}
+    return {"rate": rate, "precision": detector.precision + (", early exit" if detector.exits_early else "")}
 
 
 def peer(load: Callable[[Path], Score], model: str, posts: str, folder: str, part: int | None = None) -> dict[str, Any]:
-    score, threshold = load(Path(model)), _verdict(Path(model))["threshold"]
+    score, threshold = load(Path(model)), _threshold(Path(model))
 
     def score_file() -> int:
         table = pd.read_csv(posts, keep_default_na=False)
@@ -82,41 +87,58 @@ def pipeline(model: Path) -> Score:
     return lambda texts: head(torch.cat([h.mean(1) for h in extract(texts, return_tensors=True, truncation=True)]))
 
 
-def sorted_bf16(model: Path) -> Score:
+def transformers_loop(model: Path) -> Score:
+    """Load the Transformers model in the fastest float format that the device has."""
     import torch
     import transformers
 
-    from mtlhate.model.fast.hardware import keep_freed_memory
+    from mtlhate.model.fast.devices import pick_device
+    from mtlhate.model.fast.hardware import DTYPES, fastest_float, keep_freed_memory
 
     keep_freed_memory()
     torch.backends.cuda.enable_cudnn_sdp(False)  # it stops to build a plan for each new shape
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    encoder = transformers.AutoModel.from_pretrained(model / "encoder", dtype=torch.bfloat16).to(device)
-    head, tokenizer = _head(model), _tokenizer(model)
+    device, head = pick_device(), _head(model)
+    encoder = transformers.AutoModel.from_pretrained(model / "encoder", dtype=DTYPES[fastest_float(device)]).to(device)
 
     @torch.inference_mode()
-    def score(texts: list[str]) -> np.ndarray:
-        order, batches = _by_length(_token_ids(tokenizer, texts), tokens=32_768 if device == "cuda" else 1024)
+    def score(batches: list[engines.Batch]) -> list[np.ndarray]:
         vectors = []
         for batch in batches:
             ids, mask = (torch.from_numpy(array).to(device) for array in batch.values())
             hidden = encoder(input_ids=ids, attention_mask=mask).last_hidden_state.float()
             vectors.append((hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True))
-        return head(torch.cat(vectors).cpu())[np.argsort(order)]
+        return [head(torch.cat(vectors).cpu())]
 
-    return score
+    return _length_sorted(model, score, tokens=32_768 if device.type == "cuda" else 1024)
 
 
-def onnx_runtime(model: Path, file: str) -> Score:
-    import onnxruntime
+def engine(load: Callable[[Path], engines.ScoreBatches], model: str, posts: str, folder: str) -> dict[str, Any]:
+    """Time a peer on the files that `quantize_for_engines` wrote into the folder `int8` beside the posts."""
+    score_batches = load(Path(posts).with_name("int8"))
+    return peer(partial(_length_sorted, score_batches=score_batches, tokens=ENGINE_TOKENS), model, posts, folder)
 
-    session, tokenizer = onnxruntime.InferenceSession(model.parent / "onnx" / file), _tokenizer(model)
+
+def quantize_for_engines(model: Path, folder: Path, posts: list[str]) -> None:
+    """Write the engines' int8 forms of a model. OpenVINO's is calibrated on these posts."""
+    windows = _windows(SavedModel(model).tokenizer(), posts)[0]
+    engines.quantize(model, folder, _by_length(windows, ENGINE_TOKENS)[1])
+
+
+def _length_sorted(model: Path, score_batches: engines.ScoreBatches, tokens: int) -> Score:
+    """Give a peer the windows that the library reads, so that the two do the same work for the same scores."""
+    tokenizer = SavedModel(model).tokenizer()
 
     def score(texts: list[str]) -> np.ndarray:
-        order, batches = _by_length(_token_ids(tokenizer, texts), tokens=1024)
-        return np.concatenate([session.run(["problematic_score"], batch)[0] for batch in batches])[np.argsort(order)]
+        windows, counts = _windows(tokenizer, texts)
+        order, batches = _by_length(windows, tokens)
+        return highest_over_windows(np.concatenate(score_batches(batches))[np.argsort(order)], counts)
 
     return score
+
+
+def _windows(tokenizer: Tokenizer, texts: list[str]) -> tuple[list[np.ndarray], np.ndarray]:
+    posts = [tokenizer.windows(ids) for ids in tokenizer(texts)]
+    return [window for post in posts for window in post], np.array([len(post) for post in posts])
 
 
 def one_by_one(model: str, posts: str, folder: str, precision: str | None) -> dict[str, Any]:
@@ -148,10 +170,6 @@ def _timed(score: Callable[[], int]) -> float:
     return rate
 
 
-def _token_ids(tokenizer: Any, texts: list[str]) -> list[list[int]]:
-    return tokenizer(texts, truncation=True, return_attention_mask=False)["input_ids"]
-
-
 def _by_length(ids: list[Any], tokens: int) -> tuple[np.ndarray, list[dict[str, np.ndarray]]]:
     """Return the order of the posts, longest first, and padded batches of about `tokens` each in that order."""
     order, batches, start = np.argsort([-len(post) for post in ids]), [], 0
@@ -171,28 +189,27 @@ def _tokenizer(model: Path) -> Any:
     return transformers.PreTrainedTokenizerFast(tokenizer_file=str(model / "tokenizer.json"), model_max_length=512)
 
 
-def _verdict(model: Path) -> dict[str, float]:
-    return json.loads((model / "detector.json").read_text())["verdicts"]["joint"]
+def _threshold(model: Path) -> float:
+    return next(iter(SavedModel(model).manifest["verdicts"].values()))["threshold"]
 
 
 def _head(model: Path) -> Callable[[Any], np.ndarray]:
-    import safetensors.numpy
+    """Return the function from pooled vectors to the scores of the model's default verdict."""
+    from mtlhate.model.folder import Model
 
-    heads, verdict = safetensors.numpy.load_file(model / "heads.safetensors"), _verdict(model)
-    weight, bias = np.diff(heads["joint.0.weight"], axis=0)[0], np.diff(heads["joint.0.bias"])[0]
-    return lambda vectors: (
-        1 / (1 + np.exp(-verdict["slope"] * (vectors.numpy() @ weight + bias) - verdict["intercept"]))
-    )
+    loaded = Model.load(model, bare=True)
+    return lambda vectors: loaded.scores(loaded.heads(vectors), next(iter(loaded.verdicts)))
 
 
 CONTENDERS = {
     "mtlhate": ours,
+    "mtlhate, int8, every layer": partial(ours, precision="int8"),
     "mtlhate, bf16": partial(ours, precision="bf16"),
     "mtlhate, fp32": partial(ours, precision="fp32"),
     "pipeline": partial(peer, pipeline, part=32),
-    "length-sorted bf16": partial(peer, sorted_bf16),
-    "ONNX Runtime, fp32": partial(peer, partial(onnx_runtime, file="model.onnx"), part=4),
-    "ONNX Runtime, int8": partial(peer, partial(onnx_runtime, file="int8.onnx")),
+    "Transformers, length-sorted": partial(peer, transformers_loop),
+    "ONNX Runtime, int8": partial(engine, engines.onnx_runtime),
+    "OpenVINO, int8": partial(engine, engines.open_vino),
     "FrozenEncoder": partial(ready_tokens, packed=True),
     "padded, compiled": partial(ready_tokens, packed=False),
     "Detector.predict": partial(one_by_one, precision="auto"),

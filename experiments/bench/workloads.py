@@ -41,6 +41,17 @@ def raw_posts(data_dir: Path, names: tuple[str, ...]) -> pd.DataFrame:
     )
 
 
+def optional_posts(data_dir: Path) -> dict[str, pd.Series]:
+    """Return the posts of those folders that are there. Everyday posts are CSV files with a column `text`."""
+    sources = {"jigsaw": ("jigsaw-toxic/train*.csv", "comment_text"), "politicians": ("politicians/**/*.csv", "text")}
+    posts = {}
+    for name, (pattern, column) in sources.items():
+        if files := sorted(data_dir.glob(pattern)):
+            texts = pd.concat(pd.read_csv(file, encoding_errors="replace")[column] for file in files)
+            posts[name] = texts.dropna().drop_duplicates().rename("text")
+    return posts
+
+
 def _on_disk(data_dir: Path, names: tuple[str, ...]) -> list[DatasetModule]:
     """Read those of the corpora that are on disk. Where none is, the error says how to get the first."""
     present = [name for name in names if not registry.create(name, DatasetConfig(), data_dir).missing_files()]
@@ -86,10 +97,12 @@ def write_splits(posts: pd.DataFrame, path: Path, train: int, validation: int, t
     return path
 
 
-def briefly_trained(run: Path, encoder: str | Path, posts: pd.DataFrame, count: int, recipe: str = "plain") -> Path:
+def briefly_trained(
+    run: Path, encoder: str | Path, posts: pd.DataFrame, count: int, recipe: str = "plain", validation: int = 1100
+) -> Path:
     """Return the folder of a model that is trained once on the first `count` posts."""
     if not (run / "metrics.json").exists():
-        rows = write_splits(posts, run.with_suffix(".parquet"), count, min(count, 1100), 32)
+        rows = write_splits(posts, run.with_suffix(".parquet"), count, min(count, validation), 32)
         config = {
             "recipe": recipe,  # plain beside the peers, which do not undo disguises either
             "output": str(run),
