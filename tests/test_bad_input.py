@@ -84,7 +84,7 @@ def test_the_working_folder_is_no_output(desk, monkeypatch):
 @pytest.mark.parametrize("command", MODEL_READERS)
 def test_a_model_that_is_cut_short_or_from_a_newer_release(desk, command):
     cut_short(Path("run/model/encoder/model.safetensors"))
-    assert "Cannot load" in refused(command)
+    assert ("is damaged" if command.startswith("predict") else "Cannot load") in refused(command)
     Path("run/model/detector.json").write_text('{"format": 99}')
     assert "upgrade mtlhate" in refused(command)
 

@@ -102,7 +102,7 @@ class Model:
     def is_flagged(self, logits: Logits, verdict: str) -> np.ndarray:
         """Mark the windows that are problematic, or in some category."""
         scores = self.decision_log_odds(logits, verdict).detach().cpu().double().sigmoid().numpy()
-        return (scores >= np.array(list(self.thresholds(verdict).values()))).any(1)
+        return np.logical_or.reduce(scores >= np.array(list(self.thresholds(verdict).values())), axis=1)
 
     def _decisions(self, verdict: str) -> dict[str, Calibration]:
         categories = self.heads.categories
@@ -123,7 +123,7 @@ class Model:
         )
         thresholds = np.array([*self.thresholds(verdict).values(), *others])
         columns = [*range(low.shape[1]), *[0] * len(others)]  # the others are on the verdict's score
-        return ((low[:, columns] < thresholds) & (high[:, columns] >= thresholds)).any(1)
+        return np.logical_or.reduce((low[:, columns] < thresholds) & (high[:, columns] >= thresholds), axis=1)
 
     def manifest(self) -> dict[str, Any]:
         """Return what describes the model besides its weights."""

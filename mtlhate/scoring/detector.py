@@ -44,8 +44,7 @@ class Detector:
     Args:
         model: A loaded model. `Detector.load` makes one from a folder.
         verdict: Which of the model's verdicts decides. The default is its first.
-        precision: `fp32`, `bf16`, `fp16`, `int8`, or `auto`: the fastest shown to keep this model's verdicts. Only
-            `auto` lets plainly harmless posts exit early.
+        precision: `fp32`, `bf16`, `fp16`, `int8`, or `auto`: the fastest that keeps the verdicts, with early exit.
         remove_at: The `problematic_score` from which a post's `action` is `remove`.
         review_at: The `problematic_score` from which a post's `action` is `review`.
 
@@ -105,8 +104,7 @@ class Detector:
                 `owner/name@revision`.
             device: `auto`, `cpu`, `cuda` or `cuda:N`.
             verdict: Which of the model's verdicts decides. The default is its first.
-            precision: `fp32`, `bf16`, `fp16`, `int8`, or `auto`: the fastest shown to keep this model's verdicts. Only
-                `auto` lets plainly harmless posts exit early.
+            precision: `fp32`, `bf16`, `fp16`, `int8`, or `auto`: the fastest that keeps the verdicts, with early exit.
             policy: The categories that make a post problematic, instead of the model's own verdict.
             remove_at: The `problematic_score` from which a post's `action` is `remove`.
             review_at: The `problematic_score` from which a post's `action` is `review`.
@@ -263,9 +261,8 @@ class Detector:
         """Return, by dataset with spans, an array for each post with the start, end and score of each of its words."""
         if not self.model.heads.span_tasks:
             return {}
-        encode = (
-            self._encode if self.precision in ("fp32", "bf16") else self._encode_finely
-        )  # checked for verdicts only
+        # The other precisions were checked for verdicts only.
+        encode = self._encode if self.precision in ("fp32", "bf16") else self._encode_finely
         return score_words(encode, self.model.heads, self.model.tokenizer, texts, contexts)
 
     def __reduce__(self) -> tuple[Any, ...]:

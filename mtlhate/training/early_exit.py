@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mtlhate.console import log
-from mtlhate.model.exits import Exit, Exits, can_exit, layer_means
+from mtlhate.model.exits import Exits, can_exit, layer_means
 from mtlhate.model.fast.frozen import FrozenEncoder
 from mtlhate.model.fast.packing import Windows, lengths_of
 from mtlhate.model.folder import Model
@@ -50,14 +50,14 @@ def compare_with_whole_model(detector: Detector, windows: Windows) -> dict[str, 
     Scores must stay close among the windows that exit, since in everyday traffic most do.
     """
     model, verdict = detector.model, detector.verdict
-    logits, depths = detector.early_logits(windows)
+    logits, depths = detector.early_logits(list(windows))
     exact = model.heads(FrozenEncoder(model.encoder, "fp32")(windows))
     found, expected = (model.decision_log_odds(own, verdict).sigmoid() for own in (logits, exact))
     thresholds = model.thresholds(verdict)
-    limits, exited = torch.tensor(list(thresholds.values())), depths < model.encoder.depth
+    limits, exited = torch.tensor(list(thresholds.values())), torch.from_numpy(depths < model.encoder.depth)
     changed = ((found >= limits) != (expected >= limits)).double().mean(0)
     drift = (found - expected).abs().mean(0)
-    exit_drift = (found - expected)[exited].abs().sum(0) / max(exited.sum(), 1)
+    exit_drift = (found - expected)[exited].abs().sum(0) / exited.sum().clamp(min=1)
     speed_up = model.encoder.depth / np.average(depths, weights=lengths_of(windows))
     agrees = changed.max() < MOST_CHANGED and max(drift.max(), exit_drift.max()) < MOST_SCORE_DRIFT
     return {
@@ -95,7 +95,7 @@ def _fitted(model: Model, verdict: str, means: Tensor) -> Exits:
 
 
 @torch.no_grad()
-def _start(way_out: Exit, inputs: Tensor, vectors: Tensor) -> None:
+def _start(way_out: Any, inputs: Tensor, vectors: Tensor) -> None:
     """Standardise the exit's inputs, and let it begin by guessing the mean vector."""
     way_out.centre.copy_(inputs.mean(0))
     way_out.spread.copy_(inputs.std(0, correction=0).clamp(min=1e-6))
