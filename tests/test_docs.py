@@ -26,7 +26,8 @@ def desk(tmp_path, monkeypatch, run):
     shutil.copytree(run / "model", "runs/mine/model")
     (tmp_path / "data" / "village").mkdir(parents=True)
     FORUM.assign(author=FORUM.index % 50).to_csv("data/village/board.csv")
-    CHAT.rename(columns={"message": "body"}).assign(author=CHAT.index % 50).to_csv("tickets.csv")
+    tickets = CHAT.rename(columns={"message": "body", "verdict": "decision"})
+    tickets.assign(author=CHAT.index % 50).to_csv("tickets.csv")
     FORUM.rename(columns={"post": "text"}).to_csv("posts.csv", index=False)
     pd.read_json(DEMO / "reports.jsonl", lines=True).set_axis(["text", "label"], axis=1).to_csv("labelled.csv")
     return tmp_path

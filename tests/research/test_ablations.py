@@ -206,7 +206,7 @@ def test_two_ranks_train_the_runs_of_one_and_report_a_failure(lab, tmp_path, mon
 def test_the_manuals_ablation(encoder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_examples("experiments.md", tmp_path)
-    CHAT.rename(columns={"message": "body"}).to_csv("tickets.csv")
+    CHAT.rename(columns={"message": "body", "verdict": "decision"}).to_csv("tickets.csv")
     pd.DataFrame({"text": FORUM["post"], "stars": FORUM.index % 5}).to_csv("ratings.csv")
     job = planned("ablation.yaml", f"model.encoder={encoder}")
     assert (len(job.runs), job.caveats) == (12, [])

@@ -110,9 +110,8 @@ def test_a_continued_model_keeps_categories_that_its_new_data_lacks(categorised,
 def test_the_guide_and_a_category_with_too_few_posts(tmp_path, encoder, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_examples("categories.md", tmp_path)
-    pd.concat([CHAT, CHAT.assign(message="so " + CHAT["message"])]).rename(columns={"message": "body"}).to_csv(
-        "tickets.csv"
-    )
+    tickets = pd.concat([CHAT, CHAT.assign(message="so " + CHAT["message"])])
+    tickets.rename(columns={"message": "body", "verdict": "decision"}).to_csv("tickets.csv")
     FORUM.to_csv("posts.csv", index=False)
     train, predict = commands("categories.md")
     rare = "datasets.tickets.categories.threat={labels: [hate], unknown: [abuse]}"

@@ -41,7 +41,7 @@ DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 def lay_out_the_guide(folder, encoder):
     write_examples("extending.md", folder)
-    CHAT.rename(columns={"message": "body"}).to_csv(folder / "tickets.csv")
+    CHAT.rename(columns={"message": "body", "verdict": "decision"}).to_csv(folder / "tickets.csv")
     pd.DataFrame({"text": FORUM["post"], "stars": np.where(FORUM["label"] == "hate", 5, 2)}).to_csv(
         folder / "ratings.csv"
     )
