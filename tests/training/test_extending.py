@@ -45,6 +45,8 @@ def lay_out_the_guide(folder, encoder):
     pd.DataFrame({"text": FORUM["post"], "stars": np.where(FORUM["label"] == "hate", 5, 2)}).to_csv(
         folder / "ratings.csv"
     )
+    wiki = {"text": CHAT["message"], "toxic": CHAT["verdict"] != "neutral", "threat": CHAT["verdict"] == "hate"}
+    pd.DataFrame(wiki).to_csv(folder / "wiki.csv")
     FORUM.rename(columns={"post": "text"}).to_csv(folder / "posts.csv", index=False)
     for path in folder.glob("*.yaml"):
         config = yaml.safe_load(path.read_text())
@@ -81,6 +83,10 @@ def test_the_guides_scripts(desk):
 def test_a_configs_callbacks_and_loggers_take_part(desk):
     history = pd.read_csv("my-logs/lightning_logs/version_0/metrics.csv")
     assert 1 < history["validation/macro_f1"].count() < 10
+
+
+def test_a_model_with_only_a_custom_loss_loads_without_trusting_code(desk):
+    assert "wiki_p_threat" in Detector.load("runs/costly").predict(["The bus was late again."], heads=True)
 
 
 def test_every_custom_part_trains_and_is_saved(desk):
