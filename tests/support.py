@@ -22,8 +22,11 @@ import transformers
 import yaml
 
 import mtlhate
+from mtlhate import console
 from mtlhate.cli.main import main
 from mtlhate.data import catalog, preparation
+
+console.SHORTEST_SILENCE = console.LONGEST_SILENCE  # or a busy machine would add lines of progress to the messages
 
 ROOT = Path(__file__).parent.parent
 DEMO = Path(mtlhate.__file__).parent / "demo"

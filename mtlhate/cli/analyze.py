@@ -12,20 +12,27 @@ from mtlhate.console import log
 
 def analyze(
     model: options.Model,
-    file: Annotated[Path, Argument(metavar="FILE", help="The posts.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="The posts to analyse. They need no labels.")],
     output: options.NewFolder,
     head: options.Head = None,
     text_column: options.TextColumn = None,
     author_column: options.AuthorColumn = None,
     group_column: Annotated[
-        str | None, Option(help="The column with a group, such as a party. Default: group.")
+        str | None, Option(help="The column with each post's group, such as a party. The default is 'group'.")
     ] = None,
-    date_column: Annotated[str | None, Option(help="Default: date, created_at or timestamp.")] = None,
-    date_format: Annotated[str | None, Option(help="Such as '%d/%m/%Y', where the dates leave doubt.")] = None,
+    date_column: Annotated[
+        str | None, Option(help="The column with the dates. The default is 'date', 'created_at' or 'timestamp'.")
+    ] = None,
+    date_format: Annotated[
+        str | None, Option(help="The format of the dates, such as '%d/%m/%Y', if they are ambiguous.")
+    ] = None,
     names: Annotated[bool, Option("--names", help="Show the authors' names instead of pseudonyms.")] = False,
-    topics: Annotated[Path | None, Option(help="A YAML file of keyword lists. Default: the paper's six.")] = None,
+    topics: Annotated[
+        Path | None,
+        Option(help="A YAML file with the keywords of each topic. By default, six built-in topics are used."),
+    ] = None,
     encoder: Annotated[
-        str | None, Option(help="The pretrained encoder. Default: the one that the model names.")
+        str | None, Option(help="The encoder that training started from, if it is not where the model says.")
     ] = None,
     data_dir: options.DataDir = None,
     seed: options.Seed = 0,
@@ -36,7 +43,13 @@ def analyze(
     sheet: options.Sheet = None,
     trust_code: options.TrustCode = False,
 ) -> None:
-    """Report what a model flags in a file of posts: rates, terms, topics, SHAP and embeddings."""
+    """Write a report on what a model flags in a file of posts: how often, by whom, and with which words.
+
+    The report also has rates by month and topic, SHAP values, and maps of the posts' embeddings.
+
+    Example:
+      mtlhate analyze runs/open/model posts.csv -o findings --group-column party
+    """
     from mtlhate import analyze
 
     findings = analyze(
@@ -67,13 +80,19 @@ def analyze(
 
 def explain(
     model: options.Model,
-    text: Annotated[str, Argument(metavar="TEXT", help="One post.")],
+    text: Annotated[str, Argument(metavar="TEXT", help="The text of one post.")],
     head: options.Head = None,
     as_json: options.AsJson = False,
     device: options.Device = "auto",
     trust_code: options.TrustCode = False,
 ) -> None:
-    """Show how much each word adds to the log-odds of a post's score."""
+    """Show how much each word of a post raises or lowers its score.
+
+    The numbers are SHAP values, which add up to the log-odds of the score.
+
+    Example:
+      mtlhate explain runs/open/model "Zorblins are all liars."
+    """
     from mtlhate import Detector
 
     words = Detector.load(model, device=device, precision="fp32", trust_code=trust_code).explain(text, head=head)

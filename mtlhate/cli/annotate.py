@@ -7,25 +7,32 @@ from typer import Argument, Option, Typer
 
 from mtlhate.cli import options
 from mtlhate.cli.output import print_facts, print_frame, print_json
+from mtlhate.cli.registering import add_commands
 from mtlhate.console import log
-from mtlhate.errors import OutputError
-from mtlhate.files import require_writable
 
-app = Typer(no_args_is_help=True, help="Have a crowd label posts: select, export, check the workers, aggregate.")
+SUMMARY = "Prepare posts for crowd workers to label, and turn their votes into a dataset."
+app = Typer(no_args_is_help=True, help=f"{SUMMARY}\n\nExample: mtlhate annotate export selected.csv -o batch.csv")
 
 Output = Annotated[Path, Option("--output", "-o", help="The table to write. Further files are named after it.")]
 VoteFiles = Annotated[
-    list[Path], Argument(metavar="FILE...", help="item,worker,label; or Turkle's or Label Studio's results.")
+    list[Path],
+    Argument(
+        metavar="FILE",
+        help="The votes: results from Turkle or Label Studio, or a table with item, worker and label.",
+    ),
 ]
-Labels = Annotated[str | None, Option(help="From mildest to worst, or a YAML file. Default: neutral,abuse,hate.")]
-Posts = Annotated[Path | None, Option(help="The file that 'select' wrote, for the items' texts and authors.")]
+Labels = Annotated[
+    str | None, Option(help="The labels from mildest to worst, or a YAML file. The default is neutral,abuse,hate.")
+]
+Posts = Annotated[Path | None, Option(help="The file that 'select' wrote, which has the texts and authors.")]
 
 
-@app.command()
 def select(
-    file: Annotated[Path, Argument(metavar="FILE", help="Posts: scored by 'mtlhate predict', or by --model.")],
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="Posts that 'mtlhate predict' has scored, or any posts with --model.")
+    ],
     output: Output,
-    model: Annotated[str | None, Option(help="The model that flags posts.")] = None,
+    model: Annotated[str | None, Option(help="The model that scores the posts, if FILE has no scores.")] = None,
     budget: Annotated[int | None, Option(min=1, help="Select this many posts at most.")] = None,
     seed: options.Seed = 0,
     text_column: options.TextColumn = None,
@@ -38,7 +45,11 @@ def select(
     sheet: options.Sheet = None,
     trust_code: options.TrustCode = False,
 ) -> None:
-    """Choose all flagged posts, and as many harmless ones for each author."""
+    """Choose the posts to label: every flagged post, and for each author as many harmless ones.
+
+    Example:
+      mtlhate annotate select posts.csv -o selected.csv --model runs/open/model --budget 5000
+    """
     from mtlhate import select
 
     summary = select(
@@ -59,12 +70,11 @@ def select(
     _print_summary(summary, as_json)
 
 
-@app.command()
 def export(
     file: Annotated[Path, Argument(metavar="FILE", help="The posts to label.")],
     output: Output,
     labels: Labels = None,
-    per_task: Annotated[int, Option(min=1, max=100, help="Posts in one Turkle task.")] = 10,
+    per_task: Annotated[int, Option(min=1, max=100, help="How many posts one Turkle task has.")] = 10,
     seed: options.Seed = 0,
     text_column: options.TextColumn = None,
     as_json: options.AsJson = False,
@@ -73,7 +83,11 @@ def export(
     header: options.Header = True,
     sheet: options.Sheet = None,
 ) -> None:
-    """Write tasks for Turkle and for Label Studio."""
+    """Write posts as labelling tasks that Turkle and Label Studio can import.
+
+    Example:
+      mtlhate annotate export selected.csv -o batch.csv
+    """
     from mtlhate import export_tasks
 
     summary = export_tasks(
@@ -91,7 +105,6 @@ def export(
     _print_summary(summary, as_json)
 
 
-@app.command()
 def workers(
     files: VoteFiles,
     output: Output,
@@ -103,7 +116,11 @@ def workers(
     quoted: options.Quoted = None,
     sheet: options.Sheet = None,
 ) -> None:
-    """Measure each worker, propose a blocklist, and list the items to redo."""
+    """Measure each crowd worker, propose which ones to block, and list the posts to label again.
+
+    Example:
+      mtlhate annotate workers results.csv -o workers.csv --posts selected.csv
+    """
     from mtlhate import review_workers
 
     summary = review_workers(
@@ -119,17 +136,25 @@ def workers(
     _print_summary(summary, as_json)
 
 
-@app.command()
 def aggregate(
     files: VoteFiles,
     output: Output,
-    strategy: Annotated[str, Option(help="How ties break: HH, HL, LH, LL, NMV-H or NMV-L.")] = "HL",
+    strategy: Annotated[
+        str,
+        Option(
+            help="How ties are broken. HH, HL, LH and LL first vote on harmless or problematic, and then on the label. "
+            "The two letters say whether each tie goes to the higher or the lower. NMV-H and NMV-L vote only once."
+        ),
+    ] = "HL",
     labels: Labels = None,
     blocklist: Annotated[
-        Path | None, Option(help="The table that 'workers' wrote, or one with a column 'worker'.")
+        Path | None,
+        Option(help="The workers to leave out: the table that 'workers' wrote, or one with a column 'worker'."),
     ] = None,
     posts: Posts = None,
-    gold: Annotated[Path | None, Option(help="item,label: known labels, to compare the strategies on.")] = None,
+    gold: Annotated[
+        Path | None, Option(help="Known labels to compare the strategies on, as a table with item and label.")
+    ] = None,
     report: Annotated[Path | None, Option(help="Also write the metrics and their plots as an HTML page.")] = None,
     text_column: options.TextColumn = None,
     author_column: options.AuthorColumn = None,
@@ -138,13 +163,13 @@ def aggregate(
     quoted: options.Quoted = None,
     sheet: options.Sheet = None,
 ) -> None:
-    """Turn votes into one label an item."""
+    """Turn the workers' votes into one label for each post, and measure how far they agree.
+
+    Example:
+      mtlhate annotate aggregate results.csv -o labelled.csv --posts selected.csv --blocklist workers.csv
+    """
     from mtlhate.research.annotation.aggregation import aggregate, metric_tables
 
-    if report:
-        if report.suffix.lower() != ".html":
-            raise OutputError(f"The report's name must end in .html: {report}")
-        require_writable(report)
     metrics = aggregate(
         files,
         output,
@@ -153,6 +178,7 @@ def aggregate(
         blocklist=blocklist,
         posts=posts,
         gold=gold,
+        report=report,
         text_column=text_column,
         author_column=author_column,
         encoding=encoding,
@@ -160,9 +186,6 @@ def aggregate(
         sheet=sheet,
     )
     if report:
-        from mtlhate import write_votes_report
-
-        write_votes_report(metrics, report)
         log.info("The report is %s", report)
     if as_json:
         print_json(metrics)
@@ -177,3 +200,6 @@ def _print_summary(summary: dict[str, Any], as_json: bool) -> None:
         print_json(summary)
     else:
         print_facts(summary)
+
+
+add_commands(app, select, export, workers, aggregate)

@@ -12,19 +12,25 @@ from mtlhate.console import log
 
 def audit(
     model: options.AnyModel,
-    file: Annotated[str | None, Argument(metavar="[FILE]", help="Your own labelled posts, to audit as well.")] = None,
+    file: Annotated[
+        str | None, Argument(metavar="FILE", help="Your own labelled posts, to audit the model on as well.")
+    ] = None,
     output: Annotated[Path, Option("--output", "-o", help="The HTML report to write.")] = Path("audit.html"),
     as_json: options.AsJson = False,
     data_dir: options.DataDir = None,
-    sets: Annotated[bool, Option(help="With --no-sets, only FILE is audited.")] = True,
+    sets: Annotated[
+        bool, Option(help="Whether to use the published test sets. With --no-sets, only FILE is used.")
+    ] = True,
     by: options.By = None,
     text_column: options.TextColumn = None,
     label_column: options.LabelColumn = None,
     problematic: options.Problematic = None,
     harmless: options.Harmless = None,
-    scale: Annotated[float, Option(help="Make every sample this many times as large.")] = 1.0,
+    scale: Annotated[float, Option(help="Multiply the size of every sample by this factor.")] = 1.0,
     seed: options.Seed = 0,
-    category: Annotated[str | None, Option(help="The model's category by which FILE is judged.")] = None,
+    category: Annotated[
+        str | None, Option(help="The model's category to measure on FILE, instead of the verdict.")
+    ] = None,
     flag_on: options.FlagOn = None,
     verdict: options.Verdict = None,
     policy: options.Policy = None,
@@ -36,22 +42,20 @@ def audit(
     sheet: options.Sheet = None,
     trust_code: options.TrustCode = False,
 ) -> None:
-    """Show where a model fails: by kind of hate, identity term and dialect, and on disguised or buried posts."""
+    """Show where a model fails: by kind of hate, identity term and dialect, and on disguised or buried posts.
+
+    A buried post is one that is hidden inside harmless text. The audit uses published test sets, which
+    'mtlhate datasets fetch' downloads, and any labelled posts of your own.
+
+    Example:
+      mtlhate audit runs/open/model -o audit.html
+      mtlhate audit runs/open/model reviewed.csv --problematic remove --by community
+    """
     from mtlhate import audit
     from mtlhate.evaluation.audit.summary import findings
-    from mtlhate.scoring.classifier import load_scorer
 
-    scorer = load_scorer(
-        model,
-        flag_on=flag_on or (),
-        verdict=verdict,
-        policy=policy or (),
-        precision=precision,
-        device=device,
-        trust_code=trust_code,
-    )
     result = audit(
-        scorer,
+        model,
         file,
         output=output,
         title=f"Audit of {model}",
@@ -60,6 +64,11 @@ def audit(
         seed=seed,
         sets=sets,
         category=category,
+        flag_on=flag_on or (),
+        verdict=verdict,
+        policy=policy or (),
+        precision=precision,
+        device=device,
         by=by or (),
         text_column=text_column,
         label_column=label_column,

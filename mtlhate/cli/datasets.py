@@ -6,15 +6,23 @@ import typer
 
 from mtlhate.cli import options
 from mtlhate.cli.output import print_facts, print_json, print_table
+from mtlhate.cli.registering import add_commands
 
-app = typer.Typer(no_args_is_help=True, help="List, fetch and check datasets.")
+SUMMARY = "List, download and check datasets."
+app = typer.Typer(no_args_is_help=True, help=f"{SUMMARY}\n\nExample: mtlhate datasets fetch davidson")
 
-Names = Annotated[list[str], typer.Argument(metavar="NAME...", help="Names of datasets, or a config for all of its.")]
+Names = Annotated[
+    list[str],
+    typer.Argument(metavar="NAME", help="The names of datasets, or one config, which stands for all of its datasets."),
+]
 
 
-@app.command("list")
-def show(data_dir: options.DataDir = None, as_json: options.AsJson = False) -> None:
-    """Show the built-in datasets and those of installed plug-ins."""
+def run_list(data_dir: options.DataDir = None, as_json: options.AsJson = False) -> None:
+    """List the built-in corpora and the datasets of installed plug-ins, and show which are on disk.
+
+    Example:
+      mtlhate datasets list
+    """
     from mtlhate import list_datasets
     from mtlhate.config.schema import default_data_dir
 
@@ -30,9 +38,13 @@ def show(data_dir: options.DataDir = None, as_json: options.AsJson = False) -> N
         print_table("Broken plug-ins", ["name", "error"], broken)
 
 
-@app.command()
 def fetch(names: Names, data_dir: options.DataDir = None, as_json: options.AsJson = False) -> None:
-    """Download datasets from their publishers."""
+    """Download corpora from their publishers.
+
+    Example:
+      mtlhate datasets fetch davidson hatecheck
+      mtlhate datasets fetch experiments/open.yaml
+    """
     from mtlhate import fetch_datasets
 
     folders = fetch_datasets(names, data_dir=data_dir)
@@ -40,9 +52,13 @@ def fetch(names: Names, data_dir: options.DataDir = None, as_json: options.AsJso
         print_json(folders)
 
 
-@app.command()
 def check(names: Names, data_dir: options.DataDir = None, as_json: options.AsJson = False) -> None:
-    """Count rows, labels, lengths, dropped rows, duplicates and overlap."""
+    """Prepare datasets as training would, and count their labels, splits, duplicates and dropped rows.
+
+    Example:
+      mtlhate datasets check davidson fox
+      mtlhate datasets check job.yaml
+    """
     from mtlhate import check_datasets
 
     report = check_datasets(names, data_dir=data_dir)
@@ -54,3 +70,6 @@ def check(names: Names, data_dir: options.DataDir = None, as_json: options.AsJso
         print_facts({key: value for key, value in facts.items() if key != "labels"}, name)
         rows = [[label, side, count] for side, counts in sides.items() for label, count in counts.items()]
         print_table("", ["label", "side", "rows"], rows)
+
+
+add_commands(app, run_list, fetch, check)

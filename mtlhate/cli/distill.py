@@ -13,11 +13,16 @@ from mtlhate.console import log
 def distill(
     model: options.Model,
     output: options.NewFolder,
-    files: Annotated[list[Path] | None, Argument(metavar="[FILE]...", help="Your own posts, without labels.")] = None,
+    files: Annotated[
+        list[Path] | None, Argument(metavar="FILE", help="Your own posts to learn from. They need no labels.")
+    ] = None,
     encoder: Annotated[str | None, Option(help="A pretrained encoder for the student to start from.")] = None,
     layers: Annotated[int | None, Option(min=1, help="How many of the encoder's layers the student keeps.")] = None,
-    epochs: Annotated[int | None, Option(min=1, help="Passes over the posts. Default: 3, or more for few.")] = None,
-    corpora: Annotated[bool, Option(help="Also learn from the posts that the teacher trained on.")] = True,
+    epochs: Annotated[
+        int | None,
+        Option(min=1, help="How many epochs to train for. The default is 3, or more if there are few posts."),
+    ] = None,
+    corpora: Annotated[bool, Option(help="Whether to learn also from the posts that the teacher trained on.")] = True,
     text_column: options.TextColumn = None,
     data_dir: options.DataDir = None,
     seed: options.Seed = 0,
@@ -29,7 +34,11 @@ def distill(
     sheet: options.Sheet = None,
     trust_code: options.TrustCode = False,
 ) -> None:
-    """Train a smaller, faster model to imitate this one."""
+    """Train a smaller, faster model (the student) to imitate a model that you have (the teacher).
+
+    Example:
+      mtlhate distill runs/open/model posts.csv -o models/small
+    """
     from mtlhate import distill
 
     result = distill(

@@ -1,6 +1,5 @@
 """mtlhate evaluate"""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,35 +9,44 @@ from typer import Argument, Option
 from mtlhate.cli import options
 from mtlhate.cli.output import print_evaluation, print_json, print_table
 from mtlhate.console import log
-from mtlhate.errors import ConfigError
 
 SHOWN_CHARACTERS = 300
 
 
 def evaluate(
     model: options.AnyModel,
-    dataset: Annotated[str, Argument(metavar="DATASET|FILE", help="A dataset's name, or a labelled file.")],
-    output: Annotated[Path | None, Option("--output", "-o", help="An HTML report to write. It quotes posts.")] = None,
-    prevalence: Annotated[
-        float | None, Option(help="The share of problematic posts that you expect, such as 0.02.")
+    dataset: Annotated[
+        str, Argument(metavar="DATASET|FILE", help="The name of a dataset, or a file of labelled posts.")
+    ],
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Also write a report to this HTML file. It quotes posts.")
     ] = None,
-    against: Annotated[str | None, Option(help="Another model, to compare with on posts that neither saw.")] = None,
-    against_flag_on: Annotated[list[str] | None, Option(help="As --flag-on, for the other model.")] = None,
-    against_verdict: Annotated[str | None, Option(help="As --verdict, for the other model.")] = None,
-    against_policy: Annotated[list[str] | None, Option(help="As --policy, for the other model.")] = None,
+    prevalence: Annotated[
+        float | None, Option(help="Also give the precision if this share of posts is problematic, such as 0.02.")
+    ] = None,
+    against: Annotated[
+        str | None, Option(help="Another model to compare with, on the posts that neither was trained on.")
+    ] = None,
+    against_flag_on: Annotated[list[str] | None, Option(help="The same as --flag-on, for the other model.")] = None,
+    against_verdict: Annotated[str | None, Option(help="The same as --verdict, for the other model.")] = None,
+    against_policy: Annotated[list[str] | None, Option(help="The same as --policy, for the other model.")] = None,
     data_dir: options.DataDir = None,
     as_json: options.AsJson = False,
     text_column: options.TextColumn = None,
     context_column: options.ContextColumn = None,
     label_column: Annotated[
-        list[str] | None, Option(help="The column with the labels; repeat it for several. Default: label.")
+        list[str] | None, Option(help="The column with the labels, if it is not 'label'. Repeat it to name several.")
     ] = None,
     problematic: options.Problematic = None,
     harmless: options.Harmless = None,
     by: options.By = None,
-    errors: Annotated[int, Option(min=0, help="How many of the worst errors and of the changed posts to show.")] = 5,
+    errors: Annotated[
+        int, Option(min=0, help="How many of the worst errors to show, and of the posts on which two models differ.")
+    ] = 5,
     category: options.Category = None,
-    head: Annotated[str | None, Option(help="A dataset of the model, whose head is judged on these labels.")] = None,
+    head: Annotated[
+        str | None, Option(help="Measure the head of this dataset of the model, instead of the verdict.")
+    ] = None,
     flag_on: options.FlagOn = None,
     verdict: options.Verdict = None,
     policy: options.Policy = None,
@@ -50,26 +58,19 @@ def evaluate(
     sheet: options.Sheet = None,
     trust_code: options.TrustCode = False,
 ) -> None:
-    """Measure a model on labelled posts that it was not trained on, alone or against another."""
-    from mtlhate import evaluate
-    from mtlhate.scoring.classifier import load_scorer
+    """Measure a model on labelled posts that it was not trained on, or compare it with another model.
 
-    if not against and (against_flag_on or against_verdict or against_policy):
-        raise ConfigError("--against-flag-on, --against-verdict and --against-policy need --against.")
-    both: dict[str, Any] = {"precision": precision, "device": device, "trust_code": trust_code}
-    scorer, other = load_scorer(model, flag_on=flag_on or (), verdict=verdict, policy=policy or (), **both), None
-    if against:
-        try:
-            other = load_scorer(
-                against, flag_on=against_flag_on or (), verdict=against_verdict, policy=against_policy or (), **both
-            )
-        except ConfigError as error:
-            raise ConfigError(re.sub("--(?=flag-on|verdict|policy)", "--against-", f"--against: {error}")) from error
-    names_a_verdict = verdict or policy or against_verdict or against_policy
+    Example:
+      mtlhate evaluate runs/open/model hatecheck
+      mtlhate evaluate runs/open/model labelled.csv --problematic remove -o evaluation.html
+      mtlhate evaluate runs/new/model labelled.csv --problematic remove --against runs/old/model
+    """
+    from mtlhate import evaluate
+
     result = evaluate(
-        scorer,
+        model,
         dataset,
-        against=other,
+        against=against or None,
         output=output,
         title=f"Evaluation of {model}" + (f" against {against}" if against else ""),
         prevalence=prevalence,
@@ -81,8 +82,16 @@ def evaluate(
         harmless=harmless or (),
         by=by or (),
         errors=errors,
-        category=category or ("problematic" if names_a_verdict else None),
+        category=category,
         head=head,
+        flag_on=flag_on or (),
+        verdict=verdict,
+        policy=policy or (),
+        against_flag_on=against_flag_on or (),
+        against_verdict=against_verdict,
+        against_policy=against_policy or (),
+        precision=precision,
+        device=device,
         trust_code=trust_code,
         encoding=encoding,
         quoted=quoted,

@@ -11,24 +11,24 @@ import typer
 
 import mtlhate
 from mtlhate.cli import analyze, annotate, audit, datasets, distill, evaluate, scoring, serve, training, zeroshot
-from mtlhate.console import ConsoleHandler, log
+from mtlhate.cli.registering import add_commands
+from mtlhate.console import ConsoleHandler, breaking_silence, log
 from mtlhate.errors import MtlhateError, is_out_of_memory
 
 app = typer.Typer(
-    help="Train one hate-speech detector on many datasets at once, and score posts with it.",
+    help="Train one hate-speech detector on many datasets at once, and score posts with it.\n\n"
+    "To try it out, run 'mtlhate demo'. For a command's options and an example, run 'mtlhate COMMAND -h'.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (
-    *(training.demo, training.train, training.experiment),
-    *(scoring.predict, serve.serve, evaluate.evaluate, audit.audit, scoring.adapt, distill.distill, scoring.export),
-    *(analyze.analyze, analyze.explain, zeroshot.zeroshot),
-):
-    app.command()(command)
-app.add_typer(datasets.app, name="datasets")
-app.add_typer(annotate.app, name="annotate")
+add_commands(app, training.demo, training.train, training.experiment, takes_overrides=True)
+add_commands(app, scoring.predict, serve.serve, evaluate.evaluate, audit.audit, scoring.adapt, distill.distill)
+add_commands(app, scoring.export, analyze.analyze, analyze.explain, zeroshot.zeroshot)
+app.add_typer(datasets.app, name="datasets", short_help=datasets.SUMMARY)
+app.add_typer(annotate.app, name="annotate", short_help=annotate.SUMMARY)
 
 
 def _show_version(asked: bool) -> None:
@@ -49,11 +49,12 @@ def main() -> None:
     # Searching the libraries' objects for garbage, on import and on exit, would take a third of a short job.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    log.handlers = [ConsoleHandler()]
+    log.handlers = [handler := ConsoleHandler()]
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        app(prog_name="mtlhate")
+        with breaking_silence(handler):
+            app(prog_name="mtlhate")
     except MtlhateError as error:
         _fail(str(error), error.status)
     except SystemExit as stop:

@@ -9,13 +9,21 @@ from mtlhate.cli import options
 
 def serve(
     model: options.Model,
-    host: Annotated[str, Option(help="The address to listen on. Any but a loopback one needs a key.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="The port to listen on; 0 picks a free one.")] = 8080,
-    allow_no_key: Annotated[bool, Option("--allow-no-key", help="Listen on any address without a key.")] = False,
-    workers: Annotated[int, Option(help="Processes that share the CPU's cores. More of them serve more callers.")] = 1,
-    max_body: Annotated[int, Option(help="The most bytes in a request.")] = 1_000_000,
-    max_posts: Annotated[int, Option(help="The most posts in a request.")] = 1000,
-    max_queue: Annotated[int, Option(help="The number of unanswered posts from which requests get 429.")] = 4096,
+    host: Annotated[
+        str, Option(help="The address to listen on. One that other machines can reach needs an API key.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="The port to listen on. With 0, a free one is picked.")] = 8080,
+    allow_no_key: Annotated[
+        bool, Option("--allow-no-key", help="Listen on any address, even without an API key.")
+    ] = False,
+    workers: Annotated[
+        int, Option(help="How many processes share the CPU's cores. More of them serve more callers at once.")
+    ] = 1,
+    max_body: Annotated[int, Option(help="The largest number of bytes in a request.")] = 1_000_000,
+    max_posts: Annotated[int, Option(help="The largest number of posts in a request.")] = 1000,
+    max_queue: Annotated[
+        int, Option(help="While this many posts are waiting, new requests get the status 429.")
+    ] = 4096,
     remove_at: options.RemoveAt = None,
     review_at: options.ReviewAt = None,
     verdict: options.Verdict = None,
@@ -24,9 +32,13 @@ def serve(
     device: options.Device = "auto",
     trust_code: options.TrustCode = False,
 ) -> None:
-    """Score posts over HTTP, in our own format, Perspective's and OpenAI's.
+    """Score posts over HTTP, for mtlhate's own API and for clients of Perspective or OpenAI's moderation API.
 
     If $MTLHATE_API_KEY is set, callers must send it as their API key.
+
+    Example:
+      mtlhate serve runs/open/model
+      mtlhate serve runs/open/model --port 9000 --remove-at 0.9 --review-at 0.5
     """
     from mtlhate import serve
 

@@ -12,7 +12,14 @@ from mtlhate.errors import TrainingError
 
 
 def train(config: options.ConfigFile, overrides: options.Overrides = None) -> None:
-    """Train a detector. The same command again resumes it."""
+    """Train a model on the datasets that a config names.
+
+    If the run is interrupted, the same command resumes it.
+
+    Example:
+      mtlhate train experiments/open.yaml
+      mtlhate train job.yaml output=runs/longer trainer.max_epochs=5 training.learning_rate=5e-5
+    """
     from mtlhate.config import load_config
 
     settings = load_config(config, overrides or [])
@@ -28,9 +35,16 @@ def train(config: options.ConfigFile, overrides: options.Overrides = None) -> No
 def experiment(
     config: options.ConfigFile,
     overrides: options.Overrides = None,
-    plan: Annotated[bool, Option("--plan", help="Show the runs and their cost, and stop.")] = False,
+    plan: Annotated[bool, Option("--plan", help="List the runs and estimate their time, without training.")] = False,
 ) -> None:
-    """Run an ablation or one of the papers' experiments, and write its tables and report."""
+    """Run an ablation or another experiment of many runs, and write its tables and report.
+
+    If it is interrupted, the same command goes on with the runs that are not finished.
+
+    Example:
+      mtlhate experiment experiments/ablation.yaml --plan
+      mtlhate experiment experiments/ablation.yaml "experiment.seeds=[0,1,2]"
+    """
     from mtlhate.config import load_experiment
 
     settings = load_experiment(config, overrides or [])
@@ -49,7 +63,12 @@ def experiment(
 
 
 def demo(overrides: options.Overrides = None) -> None:
-    """Train a toy detector on bundled, made-up posts, and score a few more."""
+    """Train a toy model on made-up posts that come with mtlhate, and score a few new ones.
+
+    Example:
+      mtlhate demo
+      mtlhate demo output=runs/first-try
+    """
     from mtlhate import demo
 
     metrics, scored = demo.run(overrides or [])

@@ -12,26 +12,47 @@ PRESETS = "falcon, redpajama, llama2, t0, flan-t5, hatebert or fbert"
 
 
 def zeroshot(
-    model: Annotated[str, Argument(metavar="LLM", help=f"A hub id, a folder, or {PRESETS}.")],
-    dataset: Annotated[str, Argument(metavar="DATASET|FILE", help="A dataset's name, or a file of posts.")],
-    output: Annotated[Path | None, Option("--output", "-o", help="Label the file's rows, and write them here.")] = None,
-    prompt: Annotated[str | None, Option(help="a, b, c, or a YAML file. Default: the dataset's level.")] = None,
+    model: Annotated[str, Argument(metavar="LLM", help=f"A Hugging Face hub id, a folder, or one of {PRESETS}.")],
+    dataset: Annotated[str, Argument(metavar="DATASET|FILE", help="The name of a dataset, or a file of posts.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Label the file's posts and write them here, instead of measuring.")
+    ] = None,
+    prompt: Annotated[
+        str | None,
+        Option(
+            help="A YAML file with your own prompt, or a, b or c for a level of OffensEval. The default is the "
+            "level that has the dataset's labels, or else a."
+        ),
+    ] = None,
     data_dir: options.DataDir = None,
     as_json: options.AsJson = False,
     text_column: options.TextColumn = None,
     label_column: options.LabelColumn = None,
     problematic: options.Problematic = None,
     harmless: options.Harmless = None,
-    batch_size: Annotated[int | None, Option(min=1, help="Posts at once. Default: by their length.")] = None,
-    precision: Annotated[str, Option(help="fp32, bf16, fp16, or auto: half precision on a GPU, else fp32.")] = "auto",
+    batch_size: Annotated[
+        int | None, Option(min=1, help="How many posts are scored at once. By default, their length decides.")
+    ] = None,
+    precision: Annotated[
+        str, Option(help="The number format: fp32, bf16 or fp16. With auto, a GPU uses 16 bits and a CPU fp32.")
+    ] = "auto",
     device: options.Device = "auto",
-    trust_remote_code: Annotated[bool, Option("--trust-remote-code", help="Run code that the model brings.")] = False,
+    trust_remote_code: Annotated[
+        bool, Option("--trust-remote-code", help="Allow the Python code that comes with the model to run.")
+    ] = False,
     encoding: options.Encoding = "utf-8",
     quoted: options.Quoted = None,
     header: options.Header = True,
     sheet: options.Sheet = None,
 ) -> None:
-    """Measure a model without training: a language model by prompt, an encoder by label embedding."""
+    """Measure a pretrained model without training it, or have it label your posts.
+
+    A language model is asked by a prompt. An encoder compares each post's embedding with those of the labels.
+
+    Example:
+      mtlhate zeroshot google/flan-t5-small labelled.csv --problematic remove
+      mtlhate zeroshot google/flan-t5-small posts.csv --prompt policy.yaml -o labelled-posts.csv
+    """
     from mtlhate import zero_shot
 
     metrics = zero_shot(

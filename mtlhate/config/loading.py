@@ -15,6 +15,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from mtlhate.config.components import as_component, path_of
+from mtlhate.config.hints import key_hint, meant_key
 from mtlhate.config.schema import RECIPES, Config, ExperimentConfig
 from mtlhate.config.yaml_text import parse_yaml, read_yaml
 from mtlhate.console import log
@@ -133,6 +134,9 @@ def sweep_trial() -> str | None:
 
 def _parse_override(override: str) -> dict[str, Any]:
     key, equals, text = override.partition("=")
+    if key.startswith("-"):
+        meant = meant_key(key.lstrip("-")) or "key"
+        raise ConfigError(f"There is no option '{key}'. To change a setting, write {meant}=VALUE after the config.")
     if not equals:
         raise ConfigError(f"'{override}' is not of the form key=value.")
     value = parse_yaml(text, f"The override '{key}'")
@@ -161,13 +165,14 @@ def _conform(value: Any, kind: Any, where: str) -> Any:
     if where in ("datasets", "exclude") and isinstance(value, list) and all(isinstance(name, str) for name in value):
         value = dict.fromkeys(value)
     if not isinstance(value, Mapping | None):
-        raise ConfigError(f"'{where or 'The config'}' must be a mapping of keys to values.")
+        hint = " Did you mean 'model.encoder'?" if where == "model" else ""
+        raise ConfigError(f"'{where or 'The config'}' must be a mapping of keys to values.{hint}")
     kinds = {field.name: field.type for field in fields(kind)} if is_dataclass(kind) else None
     conformed = {}
     for key, item in (value or {}).items():
         path = f"{where}.{key}".lstrip(".")
         if kinds is not None and key not in kinds:
-            raise ConfigError(f"Unknown key '{path}'. {suggest(str(key), _keys_near(key, kinds))}")
+            raise ConfigError(f"Unknown key '{path}'. {_hint(kind, str(key), path, item)}")
         conformed[key] = _conform(item, kinds[key] if kinds else get_args(kind)[1], path)
     return conformed
 
@@ -183,11 +188,17 @@ def _as_stored(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
-def _keys_near(key: str, siblings: Iterable[str]) -> list[str]:
-    """The same key in another section if there is one, else the keys of this section."""
-    sections = [section for section in fields(Config) if is_dataclass(section.type)]
-    misplaced = [f"{s.name}.{key}" for s in sections if key in {field.name for field in fields(cast(Any, s.type))}]
-    return misplaced or list(siblings)
+def _hint(section: Any, key: str, path: str, value: Any) -> str:
+    """Say what to write in the place of an unknown key."""
+    siblings = [field.name for field in fields(section)]
+    if section.__module__ != Config.__module__:  # a file of another kind, such as a prompt
+        return suggest(key, siblings)
+    if path == "experiment":
+        return "A config with this section is run by 'mtlhate experiment'."
+    outer, dot, inner = key.partition(".")
+    if dot and outer in siblings:
+        return f"Dots work only in overrides. In a file or a dict, put '{inner}' inside the section '{outer}'."
+    return key_hint(path, siblings, value)
 
 
 def _typed(value: Any) -> Any:

@@ -1,11 +1,10 @@
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from io import BytesIO
 
 import pandas as pd
 
+from mtlhate.console import log
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.downloads import Download, read_archive
-from mtlhate.tables import read_columns
 
 ARCHIVE = Download(
     "hate-speech-dataset-master.tar.gz",
@@ -28,11 +27,10 @@ class Stormfront(DatasetModule):
     downloads = (ARCHIVE,)
 
     def read(self) -> pd.DataFrame:
-        files = read_archive(self.folder / ARCHIVE.file, ARCHIVE.members)
-        with TemporaryDirectory() as folder:
-            index = Path(folder, "annotations_metadata.csv")
-            index.write_bytes(files[index.name])
-            posts = read_columns(index, {"id": "file_id", "label": "label", "author": "user_id"})
+        files = read_archive(archive := self.folder / ARCHIVE.file, ARCHIVE.members)
+        index = pd.read_csv(BytesIO(files["annotations_metadata.csv"]), dtype=str, keep_default_na=False)
+        posts = pd.DataFrame({"id": index["file_id"], "label": index["label"], "author": index["user_id"]})
+        log.info("Read %s rows of %s.", f"{len(posts):,}", archive)
         return posts.assign(
             text=[files[f"all_files/{name}.txt"].decode() for name in posts["id"]],
             post=[name.partition("_")[0] for name in posts["id"]],

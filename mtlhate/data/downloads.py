@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtlhate.console import console, log
+from mtlhate.console import console, log, stage
 from mtlhate.errors import DataError
 from mtlhate.files import atomic
 
@@ -35,7 +35,8 @@ class Download:
 
     def fetch(self, folder: Path) -> Path:
         """Download into `folder`. The file appears only when it is whole and its checksum is right."""
-        with atomic(folder / self.file) as draft:
+        description = "" if console.is_terminal else f"Downloading {self.file}"  # a terminal gets a bar
+        with stage(description), atomic(folder / self.file) as draft:
             self._download(draft)
             if not self.matches(draft):
                 raise DataError(f"The file at {self.url} does not have the expected checksum, so it was not kept.")

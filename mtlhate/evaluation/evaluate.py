@@ -1,13 +1,16 @@
 """A saved model against labelled posts that it was not trained on."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from mtlhate.config import DatasetConfig
+from mtlhate.console import stage
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError
 from mtlhate.evaluation.categories import VERDICT, require_category
@@ -44,6 +47,14 @@ def evaluate(
     head: str | None = None,
     by: Sequence[str] = (),
     errors: int = 0,
+    flag_on: Sequence[str] = (),
+    verdict: str | None = None,
+    policy: Sequence[str] = (),
+    against_flag_on: Sequence[str] = (),
+    against_verdict: str | None = None,
+    against_policy: Sequence[str] = (),
+    precision: str = "fp32",
+    device: str = "auto",
     trust_code: bool = False,
     **table_options: Any,
 ) -> dict[str, Any]:
@@ -71,6 +82,14 @@ def evaluate(
         head: The model's dataset whose head is judged, on labels like that dataset's.
         by: Columns by which accuracy, the false-positive rate and recall are broken down.
         errors: How many of the worst errors to list.
+        flag_on: For a Transformers classifier, the outputs that make a post problematic.
+        verdict: The verdict rule. The default is the model's first.
+        policy: The categories that make a post problematic, instead of the model's own verdict rule.
+        against_flag_on: The same as `flag_on`, for the other model.
+        against_verdict: The same as `verdict`, for the other model.
+        against_policy: The same as `policy`, for the other model.
+        precision: The number format of a model that is given by its folder or hub id, as for `Detector.load`.
+        device: Where such a model runs: `auto`, `cpu`, `cuda` or `cuda:N`.
         trust_code: Whether to run code that the model folder names: a task, a head or a dataset's class.
         **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
 
@@ -82,8 +101,17 @@ def evaluate(
         raise ConfigError(f"The prevalence is a share between 0 and 1, such as 0.02 for 2%, not {prevalence}.")
     if output:
         require_page(as_path(output))
-    names = [detector] if against is None else [detector, against]
-    scorers = [load_scorer(name, precision="fp32", trust_code=trust_code) for name in names]
+    if against is None and (against_flag_on or against_verdict or against_policy):
+        raise ConfigError("--against-flag-on, --against-verdict and --against-policy need --against.")
+    load = partial(load_scorer, precision=precision, device=device, trust_code=trust_code)
+    scorers = [load(detector, flag_on=flag_on, verdict=verdict, policy=policy)]
+    if against is not None:
+        try:
+            scorers.append(load(against, flag_on=against_flag_on, verdict=against_verdict, policy=against_policy))
+        except ConfigError as error:
+            raise ConfigError(re.sub("--(?=flag-on|verdict|policy)", "--against-", f"--against: {error}")) from error
+    if verdict or policy or against_verdict or against_policy:
+        category = category or VERDICT
     for scorer in scorers:
         require_category(category, scorer)
     if head:
@@ -143,6 +171,7 @@ def _choose_context(module: DatasetModule, named: str | None, models: list[Model
         module.settings.context = named
 
 
+@stage("Computing the metrics")
 def _result(scored: ScoredPosts, errors: int, prevalence: float | None, weights: pd.Series | None) -> dict[str, Any]:
     result = scored.metrics(errors)
     result["at_prevalence"] = at_prevalence(result["verdict"]["confusion"], prevalence) if prevalence else None

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from filelock import BaseFileLock
 
-from mtlhate.console import progress
+from mtlhate.console import log, progress, stage
 from mtlhate.data.cleaning import MAX_POST_CHARS
 from mtlhate.data.posts import open_posts, with_columns
 from mtlhate.errors import OutputError
@@ -23,7 +23,7 @@ from mtlhate.scoring.context import Reply, require_context, trained_context
 from mtlhate.scoring.detector import CHUNK, Detector, warn_of_unreadable
 from mtlhate.scoring.outputs import mark_unreadable
 from mtlhate.scoring.parts import Parts
-from mtlhate.scoring.spreading import default_workers, prepared_ahead, running_beside
+from mtlhate.scoring.spreading import default_workers, devices_named, prepared_ahead, running_beside
 from mtlhate.tables import Table, TableOptions, check_output, write_table
 from mtlhate.tables.cells import as_text, values_at
 from mtlhate.tables.records import PROBLEM
@@ -39,6 +39,13 @@ def score_file(
     text_column: str | None = None,
     context_column: str | None = None,
     heads: bool = False,
+    verdict: str | None = None,
+    policy: Sequence[str] | None = None,
+    remove_at: float | None = None,
+    review_at: float | None = None,
+    precision: str | None = None,
+    device: str | None = None,
+    trust_code: bool = False,
     workers: int | None = None,
     helpers: Sequence[Callable[[], Detector]] = (),
     **table_options: Any,
@@ -49,12 +56,21 @@ def score_file(
     A damaged row or an overlong post does not stop it: the row is kept, and marked in the column `input_problem`.
 
     Args:
-        detector: A detector, or the model folder to load one from.
+        detector: A detector, or the model folder to load one from. The options from `verdict` to `trust_code` say
+            how to load a folder.
         source: A file, a folder of parts, a glob, or a list of these.
         output: The file to write. Its suffix sets the format.
         text_column: The column with the posts, or the dotted path of a nested one.
         context_column: The column with what each post answers. The default is one that is named as in training.
         heads: Whether to add every verdict's score, and each dataset's own label and probabilities.
+        verdict: The verdict rule. The default is the model's first.
+        policy: The categories that make a post problematic, instead of the model's own verdict rule.
+        remove_at: The `problematic_score` from which a post's `action` is `remove`.
+        review_at: The `problematic_score` from which a post's `action` is `review`.
+        precision: The number format, as for `Detector.load`.
+        device: `cpu`, `cuda:N`, several of those with commas between them, or `auto` for every GPU. The default is one
+            GPU, or else the CPU. With several, a script needs the guard `if __name__ == "__main__":`.
+        trust_code: Whether to run the code of a custom task or head.
         workers: How many processes clean and tokenise for each detector. By default a GPU gets the spare cores.
         helpers: For each further GPU, a function that loads the same detector there. Each runs in a new process.
         **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
@@ -62,7 +78,11 @@ def score_file(
     Example:
         >>> score_file("runs/mine/model", "posts.csv", "scored.parquet", text_column="Comment Body")
     """
-    detector, output = Detector.of(detector), as_path(output)
+    first_device, *further_devices = devices_named(device) if device else [None]
+    settings = {"verdict": verdict, "policy": policy, "remove_at": remove_at, "review_at": review_at}
+    load = partial(Detector.of, detector, scoring_only=True, trust_code=trust_code or None, **settings)
+    detector, output = load(device=first_device, precision=precision), as_path(output)
+    helpers = [*helpers, *(partial(load, device=name, precision=detector.precision) for name in further_devices)]
     check_output(output, source)
     earlier = _stamp(output)
     options = TableOptions(**table_options, keep_damaged=True)
@@ -78,20 +98,30 @@ def score_file(
         if workers is None:
             workers = min(default_workers(detector, processes=1 + len(helpers)), further_parts)
         job = Job(table, survey, parts, heads, workers)
-        beside.enter_context(running_beside([partial(job.help, load) for load in helpers]))
+        beside.enter_context(running_beside([partial(job.help, helper) for helper in helpers]))
         job.score(detector, wait=False)
         if lock := parts.lock("output", wait=True):
             try:
                 if not parts.complete(survey.parts):  # others are still at work, or died
                     job.score(detector, wait=True)
                 beside.close()
-                write_table(output, job.scored(), source=source)
+                with stage(f"Writing {output}"):
+                    write_table(output, job.scored(), source=source)
                 parts.finish()
             finally:
                 lock.release()
         elif _stamp(output) == earlier:
             raise OutputError(f"{parts.root} was removed before {output} was written. Run the command again.")
+    log.info("Wrote %s rows to %s (%s)", f"{survey.rows:,}", output, _how_scored(detector, further_devices, heads))
     return survey.rows
+
+
+def _how_scored(detector: Detector, further_devices: Sequence[str | None], heads: bool) -> str:
+    """Name the number format, the devices and the threshold."""
+    arithmetic = f"{detector.precision} with early exit" if detector.exits_early and not heads else detector.precision
+    devices = ", ".join(map(str, [detector.model.encoder.device, *further_devices]))
+    rule = f"threshold {detector.threshold:.3f}" if detector.verdict else "no verdict"
+    return f"{arithmetic} on {devices}; {rule}"
 
 
 @dataclass
@@ -148,6 +178,7 @@ class Survey:
     marked: int = 0
 
 
+@stage("Reading the input through")
 def _survey(table: Table, output: Path) -> Survey:
     """Read the input through, so that a fault near its end is found before the scoring, and not hours into it."""
     survey, column, chunks = Survey(), table.names[0], table.batches(CHUNK)

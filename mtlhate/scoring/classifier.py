@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 import transformers
 
-from mtlhate.console import log, progress
+from mtlhate.console import log, progress, stage
 from mtlhate.data.saved import MANIFEST
 from mtlhate.errors import ConfigError, ModelError, suggest
 from mtlhate.files import as_path
@@ -147,6 +147,7 @@ class TransformersClassifier:
 Scorer = Detector | TransformersClassifier
 
 
+@stage("Loading the model")
 def load_scorer(
     model: Scorer | str | Path,
     *,
@@ -159,6 +160,8 @@ def load_scorer(
 ) -> Scorer:
     """Load an mtlhate model or a Transformers classifier, whichever `model` names."""
     if isinstance(model, Scorer):
+        if flag_on or verdict or policy:
+            raise ConfigError("The model is already loaded. Pass flag_on, verdict or policy where you load it.")
         return model
     if _names_transformers_model(model):
         if verdict or policy:

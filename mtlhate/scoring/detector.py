@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
-from mtlhate.console import log, progress
+from mtlhate.console import log, progress, stage
 from mtlhate.errors import ConfigError, DataError, ModelError, suggest
 from mtlhate.model.exits import can_exit
 from mtlhate.model.fast.devices import pick_device
@@ -84,6 +84,7 @@ class Detector:
         self._margin = measured.get(self.precision, {}).get("margin", 0.0)
 
     @classmethod
+    @stage("Loading the model")
     def load(
         cls,
         folder: str | Path,
@@ -122,9 +123,14 @@ class Detector:
         return cls(model, verdict=verdict, precision=precision, remove_at=remove_at, review_at=review_at)
 
     @classmethod
-    def of(cls, given: "Detector | str | Path", precision: str = "auto", trust_code: bool = False) -> "Detector":
-        """Return a detector as it is, or load one from a folder."""
-        return given if isinstance(given, Detector) else cls.load(given, precision=precision, trust_code=trust_code)
+    def of(cls, given: "Detector | str | Path", *, scoring_only: bool = False, **load_options: Any) -> "Detector":
+        """Return a detector as it is, or load one with these options of `load`. An option that is None is not set."""
+        chosen = {name: value for name, value in load_options.items() if value is not None}
+        if not isinstance(given, Detector):
+            return cls.load(given, scoring_only=scoring_only, **chosen)
+        if chosen:
+            raise ConfigError(f"The detector is already loaded. Pass {', '.join(chosen)} to Detector.load instead.")
+        return given
 
     def __repr__(self) -> str:
         heads = [task.name for task in self.model.heads.tasks]
@@ -293,7 +299,7 @@ def warn_of_unreadable(count: int) -> None:
     """Say how many posts the model cannot read, if any."""
     if count:
         log.warning(
-            "This model cannot read the language or script of %s posts, so its verdicts on them mean nothing. They are "
-            "marked as 'unreadable', and need a model that was trained on their language.",
+            "This model cannot read %s posts, so its verdicts on them mean nothing. They are marked as 'unreadable'. "
+            "The usual cause is a language or script that the model was not trained on.",
             f"{count:,}",
         )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from mtlhate.console import log
+from mtlhate.console import log, stage
 from mtlhate.errors import ConfigError, suggest
 from mtlhate.extras import require
 from mtlhate.files import as_path, atomic, require_vacant
@@ -46,7 +46,7 @@ def export(
         model_folder, device="cpu", verdict=verdict, policy=policy, precision="fp32", trust_code=trust_code
     )
     detector.require_verdict()
-    with atomic(output) as draft:
+    with stage("Writing and checking the export"), atomic(output) as draft:
         draft.mkdir()
         WRITERS[format](detector, draft)
     if any(rule["rule"] == "respell" for rule in detector.model.tokenizer.clean.rules):

@@ -43,11 +43,15 @@ class Prepared:
         if any(contexts):
             own_contexts = tokenizer.context_ids([context for _, context in compress(distinct, filled)])
             posts = list(map(tokenizer.with_context, posts, own_contexts))
+        kept_places = np.where(filled, np.cumsum(filled) - 1, -1)[places]
+        unreadable = np.fromiter(map(model.cannot_read, texts, cleaned), bool, len(texts))
+        for row in np.flatnonzero(kept_places < 0):
+            unreadable[row] = bool(texts[row].strip())  # it is not blank, but cleaning has left nothing of it
         return cls(
             [window for post in posts for window in post],
             np.array([len(post) for post in posts], np.int64),
-            np.where(filled, np.cumsum(filled) - 1, -1)[places],
-            np.fromiter(map(model.cannot_read, texts, cleaned), bool, len(texts)),
+            kept_places,
+            unreadable,
             *((texts, contexts) if model.heads.span_tasks else ([], [])),
         )
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from mtlhate.console import stage
 from mtlhate.model.fast.frozen import FrozenEncoder, precisions
 from mtlhate.model.folder import Model
 from mtlhate.tasks.verdicts import Logits
@@ -17,6 +18,7 @@ MOST_RECHECKED = 0.1
 MOST_SCORE_DRIFT = 0.01
 
 
+@stage("Checking which number formats keep the verdicts")
 @torch.inference_mode()
 def measure_precisions(model: Model, windows: Sequence[np.ndarray]) -> dict[str, dict[str, Any]]:
     """For each verdict, compare the precisions of the model's device with fp32, on posts that it was not trained on."""

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 from more_itertools import chunked
 
-from mtlhate.console import log
+from mtlhate.console import log, stage
 from mtlhate.data.posts import TEXT_COLUMNS
 from mtlhate.errors import DataError
 from mtlhate.scoring.bulk import PartPosts
@@ -35,6 +35,7 @@ def score_stream(
     text_column: str | None = None,
     context_column: str | None = None,
     heads: bool = False,
+    **load_options: Any,
 ) -> int:
     """Write each line of JSON Lines with the verdicts added as soon as it has come, and return the number of lines.
 
@@ -48,15 +49,17 @@ def score_stream(
         text_column: The key with the post, or the dotted path of a nested one.
         context_column: The key with what the post answers. The default is one that is named as in training.
         heads: Whether to add every verdict's score, and each dataset's own label and probabilities.
+        **load_options: Options of `Detector.load` for a model folder, such as `remove_at`, `policy` and `device`.
 
     Example:
         >>> score_stream("runs/mine/model", sys.stdin.buffer, sys.stdout.buffer)
     """
-    stream = _Stream(Detector.of(detector), text_column, context_column, heads)
-    for lines in _waiting_lines(source):
-        for part in chunked(lines, CHUNK):
-            output.write("".join(f"{as_json(record)}\n" for record in stream.score(part)).encode())
-            output.flush()
+    stream = _Stream(Detector.of(detector, scoring_only=True, **load_options), text_column, context_column, heads)
+    with stage(stream.news):
+        for lines in _waiting_lines(source):
+            for part in chunked(lines, CHUNK):
+                output.write("".join(f"{as_json(record)}\n" for record in stream.score(part)).encode())
+                output.flush()
     stream.report()
     return stream.counts["written"]
 
@@ -72,6 +75,12 @@ class _Stream:
         self.trained_keys = tuple(entry.text for entry in detector.model.datasets.values() if entry.text)
         self.counts = Counter[str]()
         self.first_problem = ""
+        self._reported = 0
+
+    def news(self) -> str:
+        """Say how many lines are scored, or nothing if the stream has been idle since this was last said."""
+        earlier, self._reported = self._reported, self.counts["written"]
+        return f"Scoring: {self._reported:,} lines done" if self._reported > earlier else ""
 
     def score(self, lines: list[bytes]) -> list[Record]:
         """Return a record with its verdict for each line that is not blank."""

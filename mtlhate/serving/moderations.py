@@ -42,17 +42,10 @@ def scored_categories(service: Service) -> dict[str, tuple[str, ...]]:
 
 
 async def answer(service: Service, request: Request) -> Response:
-    """Answer with a result for each input. The format cannot mark an unreadable post, so one is an error."""
+    """Answer with a result for each input."""
     service.require_key(request.headers, request.query_params)
     asked = parse(await service.read_body(request), ModerationRequest)
     results = await service.score(_texts(asked.input))
-    if unreadable := [place for place, result in enumerate(results) if result["unreadable"]]:
-        raise invalid(
-            f"The model cannot read the language or script of the inputs at {unreadable}, so they have no scores.",
-            param="input",
-            code="unreadable_input",
-            unreadable=unreadable,
-        )
     scored = scored_categories(service)
     moderations = [_moderation(result, scored, service.categories) for result in results]
     return json_response({"id": f"modr-{uuid4().hex}", "model": "mtlhate", "results": moderations})
@@ -85,13 +78,20 @@ def _text_of_part(part: Json) -> str:
 
 
 def _moderation(result: Json, scored: dict[str, tuple[str, ...]], thresholds: dict[str, float]) -> Json:
-    """Every category must have a number. One that was not scored is marked as OpenAI marks it: by no input type."""
+    """Every category must have a number. One that was not scored is marked as OpenAI marks it: by no input type.
+
+    The format has no way to say "unknown", and callers compare the scores with thresholds of their own. So an
+    unreadable post is flagged with the score 1 in every category that the model scores, and a field of ours marks it.
+    """
+    if result["unreadable"]:
+        result = result | {f"{own}_score": 1.0 for own in thresholds}
     applies = {name: all(result[f"{own}_score"] >= thresholds[own] for own in ours) for name, ours in scored.items()}
     scores = {name: min(result[f"{own}_score"] for own in ours) for name, ours in scored.items()}
     needs_attention = result["action"] != KEEP if "action" in result else result["problematic"]
     return {
-        "flagged": needs_attention or any(applies.values()),
+        "flagged": result["unreadable"] or needs_attention or any(applies.values()),
         "categories": dict.fromkeys(CATEGORIES, False) | dict.fromkeys(NULLABLE) | applies,
         "category_scores": dict.fromkeys(CATEGORIES, 0.0) | scores,
         "category_applied_input_types": {name: ["text"] if name in scored else [] for name in CATEGORIES},
+        "unreadable": result["unreadable"],
     }

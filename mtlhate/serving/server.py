@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mtlhate import extras
+from mtlhate.console import stage
 from mtlhate.errors import ConfigError, first_line
 from mtlhate.scoring.detector import Detector
 
@@ -48,8 +49,6 @@ def serve(
     from mtlhate.serving.service import Limits, Service
     from mtlhate.serving.workers import start_workers
 
-    if isinstance(model, Detector) and load_options:
-        raise ConfigError(f"The detector is already loaded. Pass {', '.join(load_options)} to Detector.load instead.")
     key = (key or os.environ.get(KEY_VARIABLE, "")).strip()
     if not (key.isascii() and key.isprintable()):
         raise ConfigError("The API key must be printable ASCII, as it travels in a header.")
@@ -57,9 +56,9 @@ def serve(
         raise ConfigError("--workers must be at least 1.")
     limits = Limits(max_body, max_posts, max_queue)
     with _listen(host, port, may_be_public=bool(key) or allow_no_key) as listener:
-        detector = model if isinstance(model, Detector) else Detector.load(model, **load_options)
+        detector = Detector.of(model, **load_options)
         detector.require_verdict()
-        with start_workers(detector, workers, listener) as started:
+        with start_workers(detector, workers, listener) as started, stage(""):
             run(Service(detector, started, key, limits), listener)
 
 

@@ -10,14 +10,13 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import torch
 
 from mtlhate.errors import ConfigError
 from mtlhate.scoring.context import Reply
 from mtlhate.scoring.detector import Detector
 from mtlhate.scoring.forking import release_threads
-from mtlhate.scoring.outputs import mark_unreadable, rows_of
+from mtlhate.scoring.outputs import rows_of
 from mtlhate.serving.wire import Json
 from mtlhate.tasks.spans import marked_spans
 from mtlhate.workers import Workers
@@ -37,7 +36,7 @@ class Worker:
     has_died: bool = False
 
     async def score(self, texts: list[Post]) -> list[Json]:
-        """Return the columns of `Detector.predict` for each post. One of which nothing is left is `unreadable` too."""
+        """Return the columns of `Detector.predict` for each post."""
         try:
             return await asyncio.wrap_future(self.submit(texts))
         except BrokenExecutor:
@@ -78,8 +77,7 @@ def text_of(post: Post) -> str:
 
 def _results(detector: Detector, posts: list[Post]) -> list[Json]:
     prepared = detector.prepare(posts)
-    cleaned_away = (prepared.places < 0) & np.array([bool(text_of(post).strip()) for post in posts])
-    results = rows_of(mark_unreadable(detector.score(prepared), cleaned_away))
+    results = rows_of(detector.score(prepared))
     if places := [place for place, post in enumerate(posts) if isinstance(post, SpanRequest)]:
         task = detector.model.heads.span_tasks[0]
         by_post = detector.word_scores([prepared.texts[place] for place in places])[task.name]

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from more_itertools import constrained_batches, first
 
-from mtlhate.console import log
+from mtlhate.console import log, stage
 from mtlhate.errors import DataError, OutputError
 from mtlhate.files import as_path
 from mtlhate.tables.cells import json_texts, texts, values_at
@@ -86,7 +86,8 @@ class Table:
         readers = [(json_texts if key in lists else self._strings, name) for key, name in names.items()]
         chunks = (pa.table([read(piece, name) for read, name in readers], schema=schema) for piece in pieces)
         is_large = sum(file.stat().st_size for file in self.files) > SPOOL_BYTES
-        whole = _spooled(chunks, schema) if is_large else pa.concat_tables(chunks)
+        with stage(f"Reading {self.path}"):
+            whole = _spooled(chunks, schema) if is_large else pa.concat_tables(chunks)
         empty = {names[key]: pc.sum(pc.match_substring_regex(whole[key], r"^\s*$")).as_py() for key in names}
         self.report(len(whole), names, Counter({f"empty in {name!r}": count or 0 for name, count in empty.items()}))
         return pd.DataFrame({key: pd.arrays.ArrowStringArray(whole[key]) for key in names}, copy=False)

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from mtlhate.config import DatasetConfig
-from mtlhate.console import log
+from mtlhate.console import log, stage
 from mtlhate.data.copies import is_among, traces
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, DataError
@@ -88,7 +88,8 @@ def adapt(
         )
 
     baseline = _baseline(model)
-    adaptation = for_goal(goal, new, earlier, baseline) if goal else for_macro_f1(posts, baseline)
+    with stage("Fitting the new head"):
+        adaptation = for_goal(goal, new, earlier, baseline) if goal else for_macro_f1(posts, baseline)
     result = _describe(adaptation, baseline, goal) | {"earlier_posts": len(earlier), **row_counts(dataset)}
     _warn_about_goal(adaptation, goal, model.training.get("goal"))
     if adaptation.head:
@@ -117,6 +118,7 @@ def _goal(min_precision: float | None, min_recall: float | None) -> Goal | None:
     return Goal(metric, least)
 
 
+@stage("Encoding the labelled posts")
 @torch.inference_mode()
 def _read_examples(detector: Detector, dataset: DatasetModule) -> tuple[Examples, list[np.ndarray]]:
     """The dataset's posts that training has not seen, and their distinct windows."""

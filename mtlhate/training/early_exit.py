@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mtlhate.console import log
+from mtlhate.console import stage
 from mtlhate.model.exits import Exits, can_exit, layer_means
 from mtlhate.model.fast.frozen import FrozenEncoder
 from mtlhate.model.fast.packing import Windows, lengths_of
@@ -25,12 +25,12 @@ STEPS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 500, 128, 5e-3, 1.0
 FLAGGED_WEIGHT = 0.1  # a flagged post never exits, so its guess matters little
 
 
+@stage("Fitting early exits")
 def fit_exits(model: Model, training: Windows, validation: Windows) -> None:
     """Give a calibrated model on the CPU its exits, for its default verdict. It needs `VALIDATION_POSTS` for that."""
     model.exits, model.early_exit = None, {}
     if not model.verdicts or not can_exit(model.encoder) or len(validation) < VALIDATION_POSTS:
         return
-    log.info("Fitting early exits.")
     detector = Detector(model)
     verdict, frozen = detector.verdict, FrozenEncoder(model.encoder, detector.precision, model.ranges)
     with torch.random.fork_rng([]), torch.inference_mode(False), torch.enable_grad():

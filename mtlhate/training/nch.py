@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mtlhate.config import TrainingConfig
+from mtlhate.console import stage
 from mtlhate.data.schedule import oversampled
 from mtlhate.tasks.losses import class_weights
 from mtlhate.tasks.metrics import confusion_matrix, macro_f1
@@ -17,6 +18,7 @@ from mtlhate.training.embedding import Embedded
 from mtlhate.training.optimizer import head_learning_rate
 
 
+@stage("Training the NCH")
 @torch.enable_grad()
 def fit_nch(
     head: nn.Module,

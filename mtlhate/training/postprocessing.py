@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 import torch.distributed as dist
 
-from mtlhate.console import log
+from mtlhate.console import log, stage
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.data.preparation import checksum
 from mtlhate.data.readability import find_languages
@@ -61,6 +61,7 @@ def save_detector(module: "MultiTaskModule", data: MultiTaskDataModule, folder: 
         dist.barrier()
 
 
+@stage("Finishing the model")
 @torch.no_grad()
 def finish(module: "MultiTaskModule", data: MultiTaskDataModule, errors: int = 0) -> Outcome | None:
     """Calibrate and test a module. Every rank helps to embed posts; the first does the rest and gets the outcome."""
@@ -109,6 +110,7 @@ def _ready_to_score(module: "MultiTaskModule", data: MultiTaskDataModule) -> Ite
         data.trainer = trainer
 
 
+@stage("Choosing the thresholds")
 def _calibrated(module: "MultiTaskModule", data: MultiTaskDataModule, validation: Split) -> Model:
     heads, settings = module.heads, module.settings
     if settings.tune_threshold:

@@ -18,7 +18,7 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from mtlhate.config import Config, ModelConfig, load_config
 from mtlhate.config.loading import Source
-from mtlhate.console import log
+from mtlhate.console import log, stage
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.data.splits import TRAIN
 from mtlhate.data.targets import describe_sides
@@ -149,6 +149,7 @@ def run_training(
     return watch.share(metrics)
 
 
+@stage("Preparing the data and the encoder")
 def _build(config: Config, frames: Mapping[str, pd.DataFrame] | None) -> tuple[MultiTaskModule, MultiTaskDataModule]:
     """Build the module and its data, and write the settings that depend on them into the config."""
     # The module splits a large step into passes by itself, so accumulating is the same as a larger batch.

@@ -13,12 +13,14 @@ from pytorch_lightning.callbacks import ModelCheckpoint, ProgressBar, RichProgre
 from pytorch_lightning.loggers import Logger
 
 from mtlhate.config import Config, components
+from mtlhate.config.hints import key_hint
 from mtlhate.console import console
-from mtlhate.errors import ConfigError, first_line, suggest
+from mtlhate.errors import ConfigError, first_line
 from mtlhate.files import as_path
 from mtlhate.model.fast.devices import pick_device, require_usable
 from mtlhate.model.fast.hardware import fastest_float
 from mtlhate.training.callbacks.resume import AtomicCheckpointIO
+from mtlhate.training.callbacks.steps import ReportSteps
 from mtlhate.training.consistency import PRECISIONS
 from mtlhate.training.launch import Launch
 
@@ -41,7 +43,7 @@ def check_trainer(config: Config) -> None:
     for key in config.trainer.keys() - known:
         if key in RESERVED:
             raise ConfigError(f"'trainer.{key}' cannot be set: mtlhate takes care of that itself.")
-        raise ConfigError(f"Unknown key 'trainer.{key}'. {suggest(key, sorted(known))}")
+        raise ConfigError(f"Unknown key 'trainer.{key}'. {key_hint(f'trainer.{key}', sorted(known))}")
     for key, (kind, least) in NUMBERS.items():
         value = config.trainer.get(key)
         if value is not None and not (isinstance(value, kind) and value >= least):
@@ -100,7 +102,7 @@ def build_trainer(
     try:
         trainer = Trainer(
             **options,
-            callbacks=callbacks,
+            callbacks=[*callbacks, ReportSteps()],
             plugins=plugins,
             logger=False,
             enable_autolog_hparams=False,

@@ -1,5 +1,6 @@
 """Thresholds for removal and review."""
 
+import io
 import json
 import pickle
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mtlhate import Detector
+from mtlhate import Detector, score_file, score_stream
 from mtlhate.model.fast.frozen import precisions
 from tests.support import CHAT, FORUM, cli
 
@@ -33,6 +34,16 @@ def test_what_the_model_could_not_read_is_reviewed(run, tmp_path, threshold, usu
     (tmp_path / "posts.jsonl").write_text("\n".join([*lines, "{cut"]))
     cli("predict", run, tmp_path / "posts.jsonl", "-o", tmp_path / "out.csv", "--remove-at", threshold).ok()
     assert pd.read_csv(tmp_path / "out.csv")["action"].tolist() == [usual, "review", "review", "keep", "review"]
+
+
+def test_a_post_that_cleaning_erases_is_reviewed_as_the_server_does(run, tmp_path):
+    posts, expected = ["\x07\x08", " "], [[True, "review"], [False, "keep"]]
+    (tmp_path / "posts.jsonl").write_text("".join(json.dumps({"text": post}) + "\n" for post in posts))
+    score_file(run, tmp_path / "posts.jsonl", tmp_path / "out.csv", remove_at=0.9)
+    score_stream(run, io.BytesIO((tmp_path / "posts.jsonl").read_bytes()), piped := io.BytesIO(), remove_at=0.9)
+    from_pipe = pd.DataFrame(map(json.loads, piped.getvalue().splitlines()))
+    for scored in (Detector.load(run, remove_at=0.9).predict(posts), pd.read_csv(tmp_path / "out.csv"), from_pipe):
+        assert scored[["unreadable", "action"]].to_numpy().tolist() == expected
 
 
 @pytest.mark.parametrize(

@@ -130,9 +130,13 @@ def test_an_unreadable_post_never_reads_as_safe(server, google, moderate, text):
     assert detail["errorType"] == ("LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE" if language else "LANGUAGE_DETECTION_FAILED")
     assert not language or detail["languageNotSupportedByAttributeError"]["detectedLanguages"] == [language]
 
-    with pytest.raises(openai.BadRequestError) as refused:
-        moderate(input=[POSTS[0], text])
-    assert (refused.value.code, refused.value.body["unreadable"]) == ("unreadable_input", [1])
+    readable, result = moderate(input=[POSTS[0], text]).results
+    assert not readable.unreadable
+    assert readable.category_scores.hate == pytest.approx(
+        moderate(input=POSTS[0]).results[0].category_scores.hate, 1e-4
+    )
+    assert (result.unreadable, result.flagged, result.categories.hate) == (True, True, True)
+    assert (result.category_scores.hate, result.category_scores.harassment) == (1, 1)
 
 
 def test_attributes_map_to_categories(google, expected):

@@ -43,6 +43,11 @@ def audit(
     problematic: Sequence[str] = (),
     harmless: Sequence[str] = (),
     category: str | None = None,
+    flag_on: Sequence[str] = (),
+    verdict: str | None = None,
+    policy: Sequence[str] = (),
+    precision: str = "auto",
+    device: str = "auto",
     trust_code: bool = False,
     **table_options: Any,
 ) -> dict[str, Any]:
@@ -63,6 +68,11 @@ def audit(
         problematic: The file's problematic labels.
         harmless: The file's harmless labels, with "" for a blank. With both sides named, others are left out.
         category: The model's category by which `file` is judged. A file's default is the verdict, `problematic`.
+        flag_on: For a Transformers classifier, the outputs that make a post problematic.
+        verdict: The verdict rule. The default is the model's first.
+        policy: The categories that make a post problematic, instead of the model's own verdict rule.
+        precision: The number format of a model that is given by its folder or hub id, as for `Detector.load`.
+        device: Where such a model runs: `auto`, `cpu`, `cuda` or `cuda:N`.
         trust_code: Whether to run code that an mtlhate model's folder names.
         **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
 
@@ -84,7 +94,16 @@ def audit(
         fetchable = [name for name, remedy in missing.items() if "datasets fetch" in remedy]
         raise DataError(f"No audit set is on disk. Run 'mtlhate datasets fetch {' '.join(fetchable)}', or give a FILE.")
 
-    scorer, sampling = load_scorer(model, trust_code=trust_code), Sampling(seed, scale)
+    scorer = load_scorer(
+        model,
+        flag_on=flag_on,
+        verdict=verdict,
+        policy=policy,
+        precision=precision,
+        device=device,
+        trust_code=trust_code,
+    )
+    sampling = Sampling(seed, scale)
     if isinstance(scorer, Detector):
         scorer.require_verdict()
     require_category(category, scorer)

@@ -97,7 +97,7 @@ class Analysis:
 
         predictions, labels = _predict_labels(detector, posts, head)
         empty = predictions["problematic_score"] == 0
-        unreadable = predictions["unreadable"]
+        unreadable = predictions["unreadable"] & ~empty
         counts = {"read": len(posts), "empty": int(empty.sum()), "unreadable": int(unreadable.sum())}
         posts = posts.assign(
             label=pd.Categorical(predictions["label"], list(labels)),

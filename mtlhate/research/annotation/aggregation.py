@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from mtlhate.console import log
-from mtlhate.errors import ConfigError, DataError
+from mtlhate.errors import ConfigError, DataError, OutputError
 from mtlhate.extras import lacking
+from mtlhate.files import as_path, require_writable
 from mtlhate.research.annotation.agreement import STRATEGIES, agreement_metrics, item_agreement, majority_labels
 from mtlhate.research.annotation.items import normalize_ids, read_items, require_unique
 from mtlhate.research.annotation.outputs import output_paths
@@ -37,6 +38,7 @@ def aggregate(
     blocklist: str | Path | None = None,
     posts: str | Path | None = None,
     gold: str | Path | None = None,
+    report: str | Path | None = None,
     text_column: str | None = None,
     author_column: str | None = None,
     **table_options: Any,
@@ -51,6 +53,7 @@ def aggregate(
         blocklist: The table that `review_workers` wrote, or one whose column `worker` lists those to leave out.
         posts: The file that `select` wrote, whose texts and authors are added to the output.
         gold: A table of `item` and `label`, on which the strategies are compared.
+        report: An HTML file to write the metrics and their plots to.
         text_column: The column of `posts` with the texts, if it has no usual name.
         author_column: The column of `posts` with the authors, if it has no usual name.
         **table_options: `encoding`, `quoted`, `header` and `sheet`, as for `read_columns`.
@@ -66,6 +69,10 @@ def aggregate(
     strategy = strategy.upper()
     if strategy not in STRATEGIES:
         raise ConfigError(f"There is no strategy '{strategy}'. Choose from: {', '.join(STRATEGIES)}.")
+    if report:
+        if as_path(report).suffix.lower() != ".html":
+            raise OutputError(f"The report's name must end in .html: {report}")
+        require_writable(as_path(report))
     (path,) = output_paths(output, "pubfigs_l.csv", [], [*as_paths(files), blocklist, posts, gold])
     scheme = load_scheme(labels)
     options = TableOptions(**table_options)
@@ -91,6 +98,10 @@ def aggregate(
         "files": [str(path)],
     }
     write_frame(path, labelled.merge(items, on="item"))
+    if report:
+        from mtlhate.research.annotation.report import write_votes_report  # Matplotlib is slow to import
+
+        write_votes_report(metrics, report)
     return metrics
 
 

@@ -21,15 +21,17 @@ from mtlhate.tables import write_frame
 from mtlhate.training.run_folder import essentials
 
 
-def run_experiment(config: Source, *overrides: str) -> Results | None:
+def run_experiment(config: Source, *overrides: str, plan: bool = False) -> Results | pd.DataFrame | None:
     """Run or resume an experiment, and write its report.
 
     Args:
         config: The path of a YAML file, or a dict with the same keys.
         *overrides: Settings of the form `key=value`, which win over the config's.
+        plan: Whether to train nothing, and only list the runs.
 
     Returns:
-        The scores and tables, or None if another job has the last runs and will write the report.
+        The scores and tables, or None if another job has the last runs and will write the report. With `plan`, a
+        DataFrame with a row for each run, whose `attrs["summary"]` estimates their cost.
 
     Example:
         >>> run_experiment("experiments/leave-one-out.yaml", "experiment.seeds=[0,1,2]").tables
@@ -37,7 +39,12 @@ def run_experiment(config: Source, *overrides: str) -> Results | None:
         >>> ablation = {"protocol": "ablation", "seeds": [0, 1, 2], "variants": variants}
         >>> run_experiment({"datasets": ["davidson", "fox"], "experiment": ablation}).tables["Against the baseline"]
     """
-    if results := Experiment(load_experiment(config, overrides)).run():
+    experiment = Experiment(load_experiment(config, overrides))
+    if plan:
+        summary, runs = experiment.plan()
+        runs.attrs["summary"] = summary
+        return runs
+    if results := experiment.run():
         write_report(results)
     return results
 
