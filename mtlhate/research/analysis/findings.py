@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mtlhate.console import log, progress
+from mtlhate.console import log, progress, stage
 from mtlhate.data import registry
 from mtlhate.data.cleaning import masked
 from mtlhate.errors import DataError, MtlhateError
@@ -136,6 +136,7 @@ class Analysis:
         if by_topic:
             self.findings.rates["topic"] = pd.concat(by_topic)
 
+    @stage("Counting terms")
     def count_terms(self) -> None:
         """Find each label's commonest terms."""
         for label, posts in self.posts.groupby("label", observed=True)["words"]:
@@ -166,6 +167,7 @@ class Analysis:
         self.findings.shap = terms.sort_values("shap", key=abs, ascending=False)[:SHAP_TERMS]
         self.findings.examples = highest_first[:SHAP_EXAMPLES]
 
+    @stage("Mapping the embeddings with UMAP")
     def map_embeddings(self, encoders: dict[str, Encoder]) -> None:
         """Measure how each label and topic clusters under each encoder, and project the posts with UMAP."""
         texts = self.posts["text"]
@@ -180,17 +182,18 @@ class Analysis:
 
         self.findings.counts["embedded"] = len(embedded_rows)
         self.findings.hopkins = pd.DataFrame({"posts": {key: len(sample) for key, sample in samples.items()}})
-        for stage, encoder in encoders.items():
+        for when, encoder in encoders.items():
             vectors = embeddings.embed(encoder, self.detector, texts[embedded_rows].tolist())
             by_row = pd.DataFrame(vectors, embedded_rows)
-            self.findings.hopkins[stage] = [
+            self.findings.hopkins[when] = [
                 embeddings.hopkins(by_row.loc[sample.index].to_numpy(), self.rng) for sample in samples.values()
             ]
             if len(projected_rows) >= embeddings.MIN_POINTS:
                 points = embeddings.project(by_row.loc[projected_rows].to_numpy(), self.seed)
                 projection = pd.DataFrame(points, projected_rows, ["x", "y"])
-                self.findings.projections[stage] = projection.assign(label=self.posts["label"]).dropna()
+                self.findings.projections[when] = projection.assign(label=self.posts["label"]).dropna()
 
+    @stage("Comparing the vocabulary with that of the model's datasets")
     def compare_datasets(self, data_dir: str | Path | None) -> None:
         """Compare vocabularies: the model's datasets by their own labels, and these posts by the model's."""
         corpora = {THESE_POSTS: self.posts}

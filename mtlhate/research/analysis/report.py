@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from mtlhate.console import stage
 from mtlhate.data.posts import open_posts
 from mtlhate.extras import require
 from mtlhate.files import as_path, atomic, require_vacant
@@ -108,6 +109,7 @@ def _write_tables(findings: Findings, folder: Path) -> None:
         write_frame(folder / f"{name}.csv", table.round(6).reset_index())
 
 
+@stage("Drawing the figures")
 def _write_page_and_figures(findings: Findings, folder: Path) -> None:
     rates = _rates_to_show(findings)
     hopkins = findings.hopkins.set_axis([f"{kind}: {name}" for kind, name in findings.hopkins.index])
