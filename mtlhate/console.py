@@ -65,6 +65,7 @@ def stage(description: str | Callable[[], str]) -> Iterator[None]:
 @contextmanager
 def progress(shown: bool = True) -> Iterator[Progress]:
     """Give bars that count posts. They are drawn only on a terminal, and only if `shown`."""
+    is_drawn = shown and console.is_terminal
     bars = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -74,7 +75,8 @@ def progress(shown: bool = True) -> Iterator[Progress]:
         console=console,
         speed_estimate_period=600,  # a part of a file can take minutes
         transient=True,
-        disable=not (shown and console.is_terminal),
+        auto_refresh=is_drawn,  # otherwise `track` would count nothing in a bar that is not drawn
+        disable=not is_drawn,
     )
     with bars, stage(lambda: _in_words(bars)):
         yield bars

@@ -1,14 +1,18 @@
 """Slow work is never silent, also where stderr is no terminal."""
 
 import re
+import sys
 import tarfile
 import time
+from itertools import islice
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from mtlhate import console
 from mtlhate.corpora.stormfront import ARCHIVE, Stormfront
+from mtlhate.research.analysis.embeddings import project
 from mtlhate.training.module import MultiTaskModule
 from tests.support import cli, write_config
 
@@ -45,7 +49,7 @@ def test_lines_start_after_five_seconds_and_get_rarer(lines_within):
 def test_the_innermost_stage_speaks_and_an_idle_one_does_not(lines_within):
     with console.stage("Auditing"):
         with console.progress() as bars:
-            bars.advance(bars.add_task("Scoring", total=8000), 1200)
+            list(islice(bars.track(range(8000), description="Scoring"), 1201))
             assert lines_within(5) == ["Scoring: 1,200 of 8,000 posts done (0:05 so far)"]
         with console.stage(""):
             assert lines_within(100) == []
@@ -60,6 +64,15 @@ def test_a_slow_training_counts_its_steps_in_a_log_file(tmp_path, encoder, monke
     assert re.search(r"^Training: [012] of 2 steps done \(0:\d\d so far\)$", result.err, re.MULTILINE)
     assert "so far" not in result.out
     assert console._stages == []
+
+
+def test_a_few_posts_are_mapped_without_compiling_umap(monkeypatch):
+    monkeypatch.setitem(sys.modules, "umap", None)
+    clusters = np.repeat(np.eye(8)[:2], 15, axis=0) + np.random.default_rng(0).normal(0, 0.02, (30, 8))
+    points = project(clusters, seed=0)
+    nearest = np.linalg.norm(points[:, None] - points, axis=2).argsort()[:, 1]
+    assert (nearest // 15 == np.arange(30) // 15).all()
+    assert np.isfinite(project(np.ones((10, 8)), seed=0)).all()
 
 
 def test_stormfront_names_its_archive(tmp_path, caplog, monkeypatch):

@@ -3,10 +3,11 @@
 import warnings
 
 import numpy as np
+from sklearn.manifold import TSNE
 from sklearn.metrics.pairwise import cosine_distances
 from sklearn.neighbors import NearestNeighbors
 
-from mtlhate.console import log
+from mtlhate.console import log, stage
 from mtlhate.errors import ModelError
 from mtlhate.model.encoder import Encoder
 from mtlhate.model.fast.frozen import FrozenEncoder
@@ -15,6 +16,8 @@ from mtlhate.scoring.detector import Detector
 
 MIN_POINTS = 10
 UMAP_NEIGHBOURS = 15
+MIN_UMAP_POINTS = 500
+TSNE_PERPLEXITY = 30
 
 
 def load_encoders(detector: Detector, pretrained_name: str | None) -> dict[str, Encoder]:
@@ -58,14 +61,30 @@ def hopkins(points: np.ndarray, rng: np.random.Generator) -> float:
     return float(uniform_distances.sum() / (uniform_distances.sum() + own_distances.sum()))
 
 
+def projection_for(points: int) -> str:
+    """Name the method that projects so many points.
+
+    UMAP compiles itself for over a minute when it is first used, which is out of proportion for a few points.
+    """
+    return "UMAP" if points >= MIN_UMAP_POINTS else "t-SNE"
+
+
 def project(points: np.ndarray, seed: int) -> np.ndarray:
-    """Project the points onto a plane with UMAP, by their cosine distances."""
-    with warnings.catch_warnings(action="ignore"):  # UMAP warns that a seed limits it to one thread.
+    """Project the points onto a plane, by their cosine distances."""
+    distances = cosine_distances(points)
+    if projection_for(len(points)) == "t-SNE":
+        perplexity = min(TSNE_PERPLEXITY, (len(points) - 1) / 3)
+        return TSNE(perplexity=perplexity, metric="precomputed", init="random", random_state=seed).fit_transform(
+            distances
+        )
+    with (
+        stage("Running UMAP, which takes a minute or more to compile on its first use"),
+        warnings.catch_warnings(action="ignore"),  # UMAP warns that a seed limits it to one thread.
+    ):
         import umap
 
-        neighbours = min(UMAP_NEIGHBOURS, len(points) - 1)
-        mapper = umap.UMAP(n_neighbors=neighbours, metric="precomputed", random_state=seed)
-        return mapper.fit_transform(cosine_distances(points))
+        mapper = umap.UMAP(n_neighbors=UMAP_NEIGHBOURS, metric="precomputed", random_state=seed)
+        return mapper.fit_transform(distances)
 
 
 def _load_pretrained(name: str | None, trained: Encoder) -> Encoder:

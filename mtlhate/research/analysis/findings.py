@@ -48,7 +48,8 @@ class Findings:
         shap: The terms with the largest mean SHAP values.
         examples: The words of the highest-scoring sampled posts, with their SHAP values.
         hopkins: The Hopkins statistic of each label and topic, before and after training.
-        projections: The sampled posts in UMAP's plane, before and after training.
+        projections: The sampled posts on a plane, before and after training.
+        projected_by: The method behind `projections`: UMAP, or t-SNE for a few posts.
         similarity: The Ruzicka similarity between the datasets and these posts, for each side.
         missing_datasets: The model's datasets that could not be read for `similarity`.
     """
@@ -63,6 +64,7 @@ class Findings:
     examples: list[pd.DataFrame] = field(default_factory=list)
     hopkins: pd.DataFrame = field(default_factory=pd.DataFrame)
     projections: dict[str, pd.DataFrame] = field(default_factory=dict)
+    projected_by: str = "UMAP"
     similarity: dict[str, pd.DataFrame] = field(default_factory=dict)
     missing_datasets: list[str] = field(default_factory=list)
 
@@ -167,9 +169,9 @@ class Analysis:
         self.findings.shap = terms.sort_values("shap", key=abs, ascending=False)[:SHAP_TERMS]
         self.findings.examples = highest_first[:SHAP_EXAMPLES]
 
-    @stage("Mapping the embeddings with UMAP")
+    @stage("Mapping the embeddings")
     def map_embeddings(self, encoders: dict[str, Encoder]) -> None:
-        """Measure how each label and topic clusters under each encoder, and project the posts with UMAP."""
+        """Measure how each label and topic clusters under each encoder, and project the posts onto a plane."""
         texts = self.posts["text"]
         by_label = texts.groupby(self.posts["label"], observed=True)
         per_label = EMBEDDED_POSTS // by_label.ngroups
@@ -181,6 +183,7 @@ class Analysis:
         embedded_rows = pd.concat(samples.values()).index.unique()
 
         self.findings.counts["embedded"] = len(embedded_rows)
+        self.findings.projected_by = embeddings.projection_for(len(projected_rows))
         self.findings.hopkins = pd.DataFrame({"posts": {key: len(sample) for key, sample in samples.items()}})
         for when, encoder in encoders.items():
             vectors = embeddings.embed(encoder, self.detector, texts[embedded_rows].tolist())

@@ -22,6 +22,7 @@ HARMLESS_COLOURS = ["#0072b2", "#56b4e9", "#009e73"]
 FLAGGED_COLOURS = ["#e69f00", "#d55e00", "#cc79a7", "#8c6d31"]
 CONTOUR_MASS = np.array([0.9, 0.7, 0.5, 0.3])  # the fraction of a label's posts inside each of its contours
 GRID_POINTS = 120
+MARGIN = 0.1  # around a projection, as a share of its size
 
 
 def label_colours(labels: Mapping[str, bool]) -> dict[str, str]:
@@ -104,14 +105,15 @@ def hopkins(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def densities(projections: Mapping[str, pd.DataFrame], colours: Mapping[str, str]) -> Figure:
-    """Draw the posts in each UMAP projection, with contours of each label's density."""
+def densities(projections: Mapping[str, pd.DataFrame], colours: Mapping[str, str], method: str) -> Figure:
+    """Draw the posts in each projection, with contours of each label's density."""
     figure = Figure(figsize=(5 * len(projections), 4.8), layout="constrained")
     for index, (stage, posts) in enumerate(projections.items(), 1):
         axes = figure.add_subplot(1, len(projections), index)
-        axes.set(title=stage, xticks=[], yticks=[], xlabel="UMAP 1", ylabel="UMAP 2")
-        low = posts[["x", "y"]].min().to_numpy() - 1.5
-        high = posts[["x", "y"]].max().to_numpy() + 1.5
+        axes.set(title=stage, xticks=[], yticks=[], xlabel=f"{method} 1", ylabel=f"{method} 2")
+        points = posts[["x", "y"]].to_numpy()
+        margin = MARGIN * np.ptp(points, axis=0).max() or 1.0
+        low, high = points.min(axis=0) - margin, points.max(axis=0) + margin
         for label, own in posts.groupby("label", observed=True):
             colour = colours[str(label)]
             axes.scatter(own["x"], own["y"], 3, colour, alpha=0.35, linewidths=0, rasterized=True)

@@ -166,7 +166,7 @@ def _draw_figures(findings: Findings, rates: dict[str, pd.DataFrame], hopkins: p
     if len(hopkins):
         figures["hopkins"] = plots.hopkins(hopkins)
     if findings.projections:
-        figures["umap"] = plots.densities(findings.projections, colours)
+        figures["umap"] = plots.densities(findings.projections, colours, findings.projected_by)
     if findings.similarity:
         figures["similarity"] = plots.heat_maps(findings.similarity)
     return figures
