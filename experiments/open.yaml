@@ -23,4 +23,4 @@ datasets:
   context_toxicity: {}
   phrases: {}
 exclude: [hatecheck, hatemoji_check, identity_templates]
-training: {disguise_rate: 0.6, threshold_slack: 0.02}
+training: {disguise_rate: 0.6, threshold_slack: 0.02, backward_share: 0.3}

@@ -120,6 +120,7 @@ class TrainingConfig:
     freeze_embeddings: bool = True
     freeze_layers: int = between(0, default=0)
     gradient_checkpointing: bool = False
+    backward_share: float = between(0.05, 1, default=1.0)
     oversample: bool = False
     class_balance: float = between(0, 1, default=0.5)
     dataset_balance: float = between(0, 1, default=0.5)

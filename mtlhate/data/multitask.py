@@ -1,8 +1,7 @@
 """All datasets as one DataModule: a loader for each, combined step by step."""
 
-import copy
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from functools import cached_property, partial
 from itertools import count
@@ -16,18 +15,20 @@ from pytorch_lightning import LightningDataModule
 from pytorch_lightning.utilities import CombinedLoader
 from torch.utils.data import DataLoader
 
-from mtlhate.config import Config, DatasetConfig, ModelConfig, TrainingConfig, components, load_config
+from mtlhate.config import Config, ModelConfig, TrainingConfig, components, load_config
 from mtlhate.config.loading import Source, as_section
 from mtlhate.config.schema import default_cache_dir
 from mtlhate.console import log
 from mtlhate.data import registry
 from mtlhate.data.augmentation import Augmenter
-from mtlhate.data.batches import Collator, Targets
+from mtlhate.data.batches import Collator
 from mtlhate.data.category_labels import choose_categories
 from mtlhate.data.copies import IDENTITY, is_among, traces
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.joint_splits import link_hierarchy
+from mtlhate.data.loss_weights import post_scales, weighted_category_targets
 from mtlhate.data.preparation import context_tokens, prepare
+from mtlhate.data.registry import Datasets
 from mtlhate.data.saved import SavedModel, split_seed
 from mtlhate.data.schedule import ByDataset, Sampler, Schedule, Share, StepSampler, oversampled, share_in_turn
 from mtlhate.data.splits import TEST, TRAIN, VALIDATION, drop, sample_training
@@ -35,11 +36,9 @@ from mtlhate.data.tokenizer import Tokenizer
 from mtlhate.errors import ConfigError, DataError
 from mtlhate.files import as_path
 from mtlhate.tasks.base import Task
-from mtlhate.tasks.categories import HEAD, TARGET, category_task
+from mtlhate.tasks.categories import HEAD
 
-Datasets = Sequence[DatasetModule | str] | Mapping[str, Mapping[str, Any]]
 EVALUATION_POSTS = 512  # for each rank and step
-GROUP_WEIGHT = 0.2  # of a targeted group in the loss, beside a category's 1: there are many of them
 
 
 class MultiTaskDataModule(LightningDataModule):
@@ -82,7 +81,8 @@ class MultiTaskDataModule(LightningDataModule):
         super().__init__()
         self.model_settings = as_section(ModelConfig, model, "model")
         self.settings, self.seed = as_section(TrainingConfig, training, "training"), seed
-        self.datasets, self.excluded = _by_name(datasets, data_dir), _by_name(exclude, data_dir)
+        self.datasets = registry.by_name(datasets, data_dir)
+        self.excluded = registry.by_name(exclude, data_dir)
         if not self.datasets:
             raise ConfigError("A MultiTaskDataModule needs at least one dataset.")
         sections = {"model": asdict(self.model_settings), "training": asdict(self.settings), "seed": seed}
@@ -286,12 +286,10 @@ class MultiTaskDataModule(LightningDataModule):
         posts = max(sizes.values()) if self.settings.batch_of == "largest" else sum(sizes.values())
         self.schedule = Schedule(self._rows_of_epoch, math.ceil(posts / self.settings.batch_size))
         self.posts_per_step = sum(sizes.values()) / self.schedule.steps
-        importance = {name: size ** (1 - self.settings.dataset_balance) for name, size in sizes.items()}
-        mean_importance = sum(importance.values()) / len(importance)
+        weights = {name: dataset.settings.weight for name, dataset in self.datasets.items()}
+        scales = post_scales(sizes, weights, self.schedule.steps, self.settings.dataset_balance)
         for name, dataset in self.datasets.items():
-            posts_per_step = sizes[name] / self.schedule.steps
-            scale = dataset.settings.weight * importance[name] / mean_importance / posts_per_step
-            collator = Collator(dataset, self.tokenizer, self.tokens[name], scale, self.contexts.get(name))
+            collator = Collator(dataset, self.tokenizer, self.tokens[name], scales[name], self.contexts.get(name))
             collator.weigh(epoch[name], self.settings.class_balance)
             self._collators[name] = dataset.collate = collator
 
@@ -302,16 +300,10 @@ class MultiTaskDataModule(LightningDataModule):
             [tables[n].iloc[rows] for n, rows in self._rows(s).items()] for s in (TRAIN, VALIDATION)
         )
         self._categories = choose_categories(training, validation) if self.model_settings.categories else []
-        if not self._categories:
-            return
-        targets = {name: table.reindex(columns=self._categories).to_numpy(np.float32) for name, table in tables.items()}
-        pooled = np.concatenate([targets[name][rows] for name, rows in epoch.items()])
-        importance = np.array([GROUP_WEIGHT if name.startswith(TARGET) else 1 for name in self._categories], np.float32)
-        for name, own in targets.items():
-            weights = category_task(self._categories).loss_weights(own, pooled, self.settings.class_balance)
-            self._collators[name].shared[HEAD] = Targets(
-                np.nan_to_num(own), np.where(np.isnan(own), 0, weights * importance)
-            )
+        if self._categories:
+            targets = weighted_category_targets(tables, self._categories, epoch, self.settings.class_balance)
+            for name, collator in self._collators.items():
+                collator.shared[HEAD] = targets[name]
 
     def _training_steps(self) -> Iterator[int]:
         """Number the steps from where the Trainer stands. Lightning stops the count at the end of each epoch."""
@@ -340,21 +332,6 @@ class MultiTaskDataModule(LightningDataModule):
                 rows = self.share(rows, self.lengths, self.trainer.global_rank, self.trainer.world_size)
             self._last_step = ((schedule, step), rows)
         return self._last_step[1]
-
-
-def _by_name(datasets: Datasets, data_dir: str | Path | None) -> dict[str, DatasetModule]:
-    if isinstance(datasets, Mapping):
-        entries = {name: as_section(DatasetConfig, entry, f"datasets.{name}") for name, entry in datasets.items()}
-        datasets = [registry.create(name, entry, data_dir) for name, entry in entries.items()]
-    named: dict[str, DatasetModule] = {}
-    for given in datasets:
-        dataset = registry.create(given, DatasetConfig(), data_dir) if isinstance(given, str) else given
-        if not dataset.standalone:  # another DataModule has it, and keeps its own splits in it
-            dataset = copy.copy(dataset)
-        dataset.standalone, dataset.samplers = False, {}
-        if named.setdefault(dataset.name, dataset) is not dataset:
-            raise ConfigError(f"Two datasets are named '{dataset.name}'. Give one another name.")
-    return named
 
 
 def _entries(datasets: Mapping[str, DatasetModule]) -> dict[str, Any]:

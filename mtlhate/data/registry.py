@@ -1,6 +1,7 @@
 """From a dataset's name and settings to its `DatasetModule`."""
 
-from collections.abc import Callable, Mapping
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from mtlhate.config import DatasetConfig, components
+from mtlhate.config.loading import as_section
 from mtlhate.config.schema import default_data_dir
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.declared import Files, FrameDataset, HuggingFace
@@ -15,6 +17,7 @@ from mtlhate.errors import ConfigError, suggest
 from mtlhate.files import as_path
 
 GROUP = "mtlhate.datasets"
+Datasets = Sequence[DatasetModule | str] | Mapping[str, Mapping[str, Any]]
 
 
 def registered() -> dict[str, list[EntryPoint]]:
@@ -63,6 +66,22 @@ def create_all(
         FrameDataset(name, frames[name], settings) if name in frames else create(name, settings, data_dir)
         for name, settings in entries.items()
     ]
+
+
+def by_name(datasets: Datasets, data_dir: str | Path | None) -> dict[str, DatasetModule]:
+    """Return the datasets of one `MultiTaskDataModule`, which may be given as objects, names or a config's section."""
+    if isinstance(datasets, Mapping):
+        entries = {name: as_section(DatasetConfig, entry, f"datasets.{name}") for name, entry in datasets.items()}
+        datasets = [create(name, entry, data_dir) for name, entry in entries.items()]
+    named: dict[str, DatasetModule] = {}
+    for given in datasets:
+        dataset = create(given, DatasetConfig(), data_dir) if isinstance(given, str) else given
+        if not dataset.standalone:  # another DataModule has it, and keeps its own splits in it
+            dataset = copy.copy(dataset)
+        dataset.standalone, dataset.samplers = False, {}
+        if named.setdefault(dataset.name, dataset) is not dataset:
+            raise ConfigError(f"Two datasets are named '{dataset.name}'. Give one another name.")
+    return named
 
 
 def _entry_point(name: str) -> EntryPoint:

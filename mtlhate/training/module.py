@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,6 +28,7 @@ from mtlhate.training.metrics import LossMeter, is_log_step, metric_for
 from mtlhate.training.objective import build_objective, describe_parts
 from mtlhate.training.optimizer import adamw, clip_gradients, default_learning_rate, learning_rate_schedule
 from mtlhate.training.postprocessing import save_detector
+from mtlhate.training.sampled_backward import encode_with_sampled_backward
 
 TRAINING_WINDOWS, TRAINING_SENTENCES = 16, 64  # the most that are read of one post
 
@@ -92,6 +94,9 @@ class MultiTaskModule(EvaluationSteps):
         self.loss_meter = LossMeter(self.tasks)
         self.task_metrics = nn.ModuleList(map(metric_for, self.tasks))
         self.encode: Callable[[Sequence[np.ndarray]], Tensor] = self.encoder.forward  # `Accelerate` may replace it
+        if self.settings.backward_share < 1:
+            self._require_sampling_possible()
+            self.encode = partial(encode_with_sampled_backward, self.encoder, self.settings.backward_share)
         self.logs_every_step = True  # for callbacks that read the loss; it takes time, and makes the ranks wait
         sections = {"model": asdict(self.model_settings), "training": asdict(self.settings), "seed": seed}
         parts = {"categories": self.categories, **describe_parts(losses or {}, weighting)}
@@ -228,6 +233,12 @@ class MultiTaskModule(EvaluationSteps):
         posts = np.array([len(batch[task.name]) for task in self.tasks], np.float32)
         self.loss_meter.update(by_task, to_device(posts, self.device))
         return loss * self.trainer.world_size  # DDP takes the mean over the ranks, and the loss is their sum
+
+    def _require_sampling_possible(self) -> None:
+        if self.objective.reads_tokens:
+            raise ConfigError("'training.backward_share' must be 1 in a job with spans.")
+        if any(isinstance(layer, nn.Dropout) and layer.p for layer in self.encoder.modules()):
+            raise ConfigError("'training.backward_share' must be 1 with dropout. Or set model.dropout=0.")
 
     def _backward_now(self, loss: Tensor) -> Tensor:
         """Add a pass's gradients on this rank, scaled as Lightning will scale the last pass's. That one syncs all."""

@@ -43,6 +43,7 @@ EARLIER: dict[str, list[Any]] = {
     "long_posts": ["first"],
     "freeze_layers": [0],
     "repeat": [1],
+    "backward_share": [1],
     "threshold_slack": [0],
     "join_rate": [0],
     "disguise_rate": [0],

@@ -23,7 +23,8 @@ class Accelerate(Callback):
     """
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
-        is_wanted = module.settings.accelerate != "never" and not module.objective.reads_tokens  # it gives only vectors
+        is_plain = not module.objective.reads_tokens and module.settings.backward_share == 1
+        is_wanted = is_plain and module.settings.accelerate != "never"
         if is_wanted and module.number_format == "bf16" and module.encoder.gpu_attention:
             self._accelerate(trainer, module)
         log.info("Fast paths: %s.", ", ".join(self.in_use(module)) or "none")
@@ -35,6 +36,8 @@ class Accelerate(Callback):
             paths.append("no padding")
         if encoder.gpu_attention and module.number_format != "fp32":
             paths.append(KERNELS[encoder.gpu_attention])
+        if module.settings.backward_share < 1:
+            paths.append("sampled backward pass")
         return paths + fast_paths(encoder, module.encode)
 
     def _accelerate(self, trainer: Any, module: Any) -> None:
