@@ -33,6 +33,7 @@ SCORERS = [
     "ONNX Runtime, int8",
     "OpenVINO, int8",
 ]
+OURS = ["mtlhate", "mtlhate, sampled backward pass"]
 TUNED = ["Trainer, tuned", "Trainer, tuned, with our recipe"]
 
 
@@ -55,13 +56,13 @@ class Bench:
             title = f"Training {TITLES[encoder]} on {count:,} {kind} posts, 32 a step"
             settings = {"encoder": encoder, "posts": posts, "batch": 32, "rate": RATES[encoder]}
             settings["window"] = 256 if kind == "long" else 128  # padding to 512 would cripple the peers
-            race(title, "training", ["mtlhate", *extra, *TUNED], self.repeats, **settings)
+            race(title, "training", [*OURS, *extra, *TUNED], self.repeats, **settings)
 
     def compiled(self) -> None:
         """Time what a long job would see: the second half of the steps, with the peers compiled."""
         posts = workloads.write_splits(self._posts("mixed"), self.folder / "train.parquet", 3072, 96, 32)
         settings = {"encoder": MINILM, "posts": posts, "batch": 32, "rate": RATES[MINILM], "window": 128, "warm": True}
-        race("Training MiniLM once warm, peers compiled", "training", ["mtlhate", *TUNED], self.repeats, **settings)
+        race("Training MiniLM once warm, peers compiled", "training", [*OURS, *TUNED], self.repeats, **settings)
 
     def score(self) -> None:
         """Race the given model, or else a briefly trained one of each size, which has enough posts for early exits."""

@@ -37,7 +37,15 @@ class Clock:
 
 
 def ours(
-    encoder: str, posts: str, batch: int, rate: float, window: int, folder: str, heads: int = 1, warm: bool = False
+    encoder: str,
+    posts: str,
+    batch: int,
+    rate: float,
+    window: int,
+    folder: str,
+    heads: int = 1,
+    warm: bool = False,
+    backward_share: float = 1.0,
 ) -> dict[str, Any]:
     """Train with mtlhate. With several heads, the same posts are dealt out to that many datasets."""
     import mtlhate
@@ -53,7 +61,13 @@ def ours(
         "cache_dir": f"{folder}/cache",
         "model": {"encoder": encoder, "window": window},
         "datasets": datasets,
-        "training": {"batch_size": batch, "learning_rate": rate, "accelerate": "always", "tune_threshold": False},
+        "training": {
+            "batch_size": batch,
+            "learning_rate": rate,
+            "backward_share": backward_share,
+            "accelerate": "always",
+            "tune_threshold": False,
+        },
         "trainer": {"max_epochs": 1, "devices": 1},
     }
     clock = Clock(batch, warm)
@@ -178,6 +192,7 @@ def _now() -> float:
 CONTENDERS = {
     "mtlhate": ours,
     "mtlhate, eight datasets": partial(ours, heads=8),
+    "mtlhate, sampled backward pass": partial(ours, backward_share=0.3),
     "Trainer, defaults": partial(trainer, tuned=False),
     "Trainer, tuned": partial(trainer, tuned=True),
     "Trainer, tuned, with our recipe": partial(trainer, tuned=True, lean=True),
