@@ -1,4 +1,4 @@
-"""The paper's new classification head: binary_metrics, on the frozen encoder's vectors of all training posts."""
+"""The paper's new classification head: a binary one, trained on the frozen encoder's vectors of all training posts."""
 
 import copy
 import math

@@ -51,6 +51,7 @@ def _read_batch_results(table: Table) -> pd.DataFrame:
     prefixes = ("input.", "answer.", "workerid", "turkle.username", "assignmentstatus")
     columns = {name.strip().lower(): name for name in table.header}
     slots = [match[1] for name in columns if (match := ITEM_COLUMN.fullmatch(name))]
+    slots.sort(key=lambda slot: int(slot.lstrip("_")))  # Turkle puts item_10 before item_2
     if not slots:
         raise DataError(f"{table.path} has no column Input.item_1, so it is not the result of a batch of ours.")
     tasks = table.read({key: name for key, name in columns.items() if key.startswith(prefixes)})

@@ -86,7 +86,7 @@ class Experiment:
         configs = {config.model.encoder: config for config, _ in due}
         paces = {encoder: cost.seconds_per_post(config, characters) for encoder, config in configs.items()}
         minutes = sum(posts * paces[config.model.encoder] for config, posts in due) / 60
-        summary = f"{len(plan)} runs, {len(due)} to train: roughly {minutes:,.0f} device minutes"
+        summary = f"{len(plan)} runs, {len(due)} to train: roughly {minutes:,.0f} min on one device"
         others = len(self.runs) - len(trainings)
         return f"{summary}, besides {others} zero-shot tests" if others else summary, plan
 

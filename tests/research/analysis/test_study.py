@@ -42,7 +42,9 @@ def test_from_raw_posts_to_the_report(tmp_path, monkeypatch, run, encoder):
             turkle_results("batch.csv", lambda item: posts["verdict"][int(item) - 1], tmp_path / "results.csv")
         cli(*command, *quick * (command[0] == "train")).ok()
 
-    assert set(pd.read_csv("workers.csv").query("blocked")["worker"]) == {"random", "alternating", "constant"}
+    workers = pd.read_csv("workers.csv")
+    assert set(workers.query("blocked")["worker"]) == {"random", "alternating", "constant"}
+    assert workers.query("alternating")["worker"].tolist() == ["alternating"]
     labelled = pd.read_csv("data/pubfigs_l/pubfigs_l.csv")
     truth = posts.iloc[labelled["item"] - 1]
     assert (labelled["label"] == truth["verdict"].to_numpy()).mean() > 0.95
