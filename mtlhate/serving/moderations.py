@@ -80,11 +80,10 @@ def _text_of_part(part: Json) -> str:
 def _moderation(result: Json, scored: dict[str, tuple[str, ...]], thresholds: dict[str, float]) -> Json:
     """Every category must have a number. One that was not scored is marked as OpenAI marks it: by no input type.
 
-    The format has no way to say "unknown", and callers compare the scores with thresholds of their own. So an
-    unreadable post is flagged with the score 1 in every category that the model scores, and a field of ours marks it.
+    An unreadable post is scored in no category. It is flagged, so that it does not pass as safe.
     """
     if result["unreadable"]:
-        result = result | {f"{own}_score": 1.0 for own in thresholds}
+        scored = {}
     applies = {name: all(result[f"{own}_score"] >= thresholds[own] for own in ours) for name, ours in scored.items()}
     scores = {name: min(result[f"{own}_score"] for own in ours) for name, ours in scored.items()}
     needs_attention = result["action"] != KEEP if "action" in result else result["problematic"]

@@ -135,8 +135,9 @@ def test_an_unreadable_post_never_reads_as_safe(server, google, moderate, text):
     assert readable.category_scores.hate == pytest.approx(
         moderate(input=POSTS[0]).results[0].category_scores.hate, 1e-4
     )
-    assert (result.unreadable, result.flagged, result.categories.hate) == (True, True, True)
-    assert (result.category_scores.hate, result.category_scores.harassment) == (1, 1)
+    assert (result.unreadable, result.flagged, result.categories.hate) == (True, True, False)
+    assert readable.category_applied_input_types.hate == ["text"]
+    assert not any(result.category_applied_input_types.model_dump().values())
 
 
 def test_attributes_map_to_categories(google, expected):

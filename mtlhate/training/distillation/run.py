@@ -137,10 +137,12 @@ def _examples(texts: list[str], teacher: Detector, student: Model) -> tuple[list
     """The student's windows of these posts, and the teacher's logits for each."""
     windows, parts = [], []
     with progress() as bars:
-        for chunk in bars.track(list(chunked(texts, CHUNK)), description="Asking the teacher"):
+        bar = bars.add_task("Asking the teacher", total=len(texts))
+        for chunk in chunked(texts, CHUNK):
             teachers, students = paired_windows(chunk, teacher.model.tokenizer, student.tokenizer)
             windows += students
             parts.append(teacher.logits(teachers))
+            bars.advance(bar, len(chunk))
     return windows, {head: torch.cat([part[head].cpu() for part in parts]) for head in parts[0]}
 
 
