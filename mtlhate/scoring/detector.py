@@ -299,7 +299,7 @@ def warn_of_unreadable(count: int) -> None:
     """Say how many posts the model cannot read, if any."""
     if count:
         log.warning(
-            "This model cannot read %s posts, so its verdicts on them mean nothing. They are marked as 'unreadable'. "
-            "The usual cause is a language or script that the model was not trained on.",
+            "This model cannot read %s of the posts. They are marked as 'unreadable', and their verdicts mean "
+            "nothing. The usual cause is a language or script that the model was not trained on.",
             f"{count:,}",
         )

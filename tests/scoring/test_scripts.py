@@ -55,7 +55,7 @@ def test_which_scripts_a_real_vocabulary_reads(name, blind):
 def test_unreadable_posts_are_marked_and_counted(run, tmp_path):
     pd.DataFrame({"text": [*OTHER_SCRIPTS, *LATIN]}).to_csv(tmp_path / "posts.csv", index=False)
     result = cli("predict", run, tmp_path / "posts.csv", "-o", tmp_path / "out.csv").ok()
-    assert "cannot read 7 posts" in result.err
+    assert "cannot read 7 of the posts" in result.err
     assert pd.read_csv(tmp_path / "out.csv")["unreadable"].tolist() == [True] * 7 + [False] * 3
 
 
