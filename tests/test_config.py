@@ -84,3 +84,15 @@ def test_an_experiment_ignores_no_seed():
 def test_a_collection_is_no_single_value(override):
     with pytest.raises(MtlhateError, match="must be a single value"):
         load_config({"datasets": ["fox"]}, [override])
+
+
+def test_an_override_with_another_class_does_not_inherit_its_arguments():
+    source = {"datasets": {"fox": {"loss": {"class_path": "focal", "init_args": {"gamma": 3}}}}}
+
+    def arguments(override):
+        return load_config(source, [override]).datasets["fox"].loss["init_args"]
+
+    assert arguments("datasets.fox.loss.class_path=torch.nn.CrossEntropyLoss") == {}
+    assert arguments("datasets.fox.loss={class_path: my.Loss, init_args: {cost: 2}}") == {"cost": 2}
+    assert arguments("datasets.fox.loss.class_path=focal") == {"gamma": 3}
+    assert arguments("datasets.fox.loss.init_args.gamma=1") == {"gamma": 1}

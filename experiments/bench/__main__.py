@@ -34,7 +34,7 @@ SCORERS = [
     "OpenVINO, int8",
 ]
 OURS = ["mtlhate", "mtlhate, sampled backward pass"]
-TUNED = ["Trainer, tuned", "Trainer, tuned, with our recipe"]
+TUNED = ["Trainer, tuned", "Trainer, tuned, with our settings"]
 
 
 @dataclass

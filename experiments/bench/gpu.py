@@ -67,7 +67,7 @@ def start_races(folder: Path, plan: Plan) -> Iterator[Race]:
         settings = {"encoder": encoder, "posts": splits, "batch": batch, "rate": 2e-5, "window": 128}
         return Contender(home, "training", name, **settings, **options)
 
-    peer = partial(trainer, "Trainer, tuned, with our recipe")
+    peer = partial(trainer, "Trainer, tuned, with our settings")
     ours, large_peer = trainer("mtlhate", large, count - 2 * held_out), partial(peer, large, count // 4)
     yield Race(f"Training, {large} a step", 24_000, ours, large_peer(by_layer=True), large_peer)
     yield Race(f"Training, {small} a step", 5500, trainer("mtlhate", small, count // 8), peer(small, count // 40))

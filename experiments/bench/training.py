@@ -195,6 +195,6 @@ CONTENDERS = {
     "mtlhate, sampled backward pass": partial(ours, backward_share=0.3),
     "Trainer, defaults": partial(trainer, tuned=False),
     "Trainer, tuned": partial(trainer, tuned=True),
-    "Trainer, tuned, with our recipe": partial(trainer, tuned=True, lean=True),
+    "Trainer, tuned, with our settings": partial(trainer, tuned=True, lean=True),
     "until the first step": until_first_step,
 }

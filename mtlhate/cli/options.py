@@ -96,7 +96,8 @@ TrustCode = Annotated[
 ]
 Device = Annotated[str, Option(help="Where the model runs: cpu, cuda or cuda:N. With auto, a GPU is preferred.")]
 Verdict = Annotated[
-    str | None, Option(help="The verdict rule: policy, joint, mean, mv or nch. The default is the model's first.")
+    str | None,
+    Option(help="The verdict rule: policy, joint, mean, mv, nch or adapted. The default is the model's first."),
 ]
 Precision = Annotated[
     str,

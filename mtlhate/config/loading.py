@@ -64,6 +64,8 @@ def _load(schema: type[C], source: Source, overrides: Iterable[str]) -> C:
     for override in map(_parse_override, overrides):
         layers.append(_conform(override, schema, ""))
         _remove_datasets(layers, override)
+        for layer in layers[:-1]:
+            _drop_replaced_arguments(layer, layers[-1])
     recipe = next((layer["recipe"] for layer in reversed(layers) if "recipe" in layer), "default")
     with _explained():
         config = _merged(schema, RECIPES.get(str(recipe), {}), *layers)
@@ -95,6 +97,15 @@ def _remove_datasets(layers: list[dict[str, Any]], override: dict[str, Any]) -> 
             for name in list(entries):
                 if name not in given if isinstance(given, list) else given.get(name, {}) is None:
                     del entries[name]
+
+
+def _drop_replaced_arguments(earlier: Any, override: Any) -> None:
+    """Where an override names another class, the arguments of the earlier class must not reach it."""
+    if isinstance(earlier, dict) and isinstance(override, dict):
+        if "class_path" in earlier and override.get("class_path", earlier["class_path"]) != earlier["class_path"]:
+            earlier.pop("init_args", None)
+        for key in earlier.keys() & override.keys():
+            _drop_replaced_arguments(earlier[key], override[key])
 
 
 def _located(path: Path) -> Path:

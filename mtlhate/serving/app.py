@@ -60,6 +60,8 @@ def run(service: Service, listener: socket.socket) -> None:
     host, port, *_ = listener.getsockname()
     log.info("Perspective's attributes that it scores: %s.", ", ".join(perspective.scored_attributes(service)))
     log.info("OpenAI's categories that it scores: %s.", ", ".join(moderations.scored_categories(service)) or "none")
+    if service.detector.verdict == "adapted" and service.categories:
+        log.warning("Only Perspective's attribute PROBLEMATIC follows the adapted verdict. The others are unchanged.")
     log.info("Serving in %s on http://%s:%s", service.detector.precision, f"[{host}]" if ":" in host else host, port)
     _Server(config).run([listener])
 

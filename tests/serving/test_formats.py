@@ -27,7 +27,7 @@ GERMAN = "Ich habe heute leider keine Zeit, weil ich noch arbeiten muss."
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory, encoder):
-    """Has the categories of the README's detector, and so no profanity."""
+    """Has every built-in category except profanity."""
     folder = tmp_path_factory.mktemp("served")
     categories = {"hate": ["hate"], "abuse": ["abuse", "hate"], "insult": ["abuse"], "threat": ["hate"]}
     changes = {"trainer": {"max_epochs": 15}, "training": {"learning_rate": 3e-3}}
@@ -138,6 +138,14 @@ def test_an_unreadable_post_never_reads_as_safe(server, google, moderate, text):
     assert (result.unreadable, result.flagged, result.categories.hate) == (True, True, False)
     assert readable.category_applied_input_types.hate == ["text"]
     assert not any(result.category_applied_input_types.model_dump().values())
+
+
+def test_an_adapted_model_says_which_attribute_follows_it(model, server, tmp_path):
+    CHAT.assign(message="Well, " + CHAT["message"] + " Yes indeed.").to_csv(tmp_path / "reviewed.csv")
+    cli("adapt", model, tmp_path / "reviewed.csv", "-o", tmp_path / "adapted").ok()
+    with serving(tmp_path, tmp_path / "adapted") as adapted:
+        assert "PROBLEMATIC follows the adapted verdict" in adapted.log()
+    assert "adapted verdict" not in server.log()
 
 
 def test_attributes_map_to_categories(google, expected):
