@@ -1,6 +1,7 @@
 """From a raw post to the windows of token ids that the encoder reads."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain, pairwise
 
 import numpy as np
@@ -42,7 +43,6 @@ class Tokenizer:
         ids, ordinary = np.array(probe.ids, np.int32), np.flatnonzero(np.array(probe.special_tokens_mask) == 0)
         self.prefix, self.suffix = ids[: ordinary[0]], ids[ordinary[-1] + 1 :]
         self.room = window - len(self.prefix) - len(self.suffix)
-        self.separator = int(self.suffix[0] if len(self.suffix) else self.prefix[0])  # between a context and its post
 
     @classmethod
     def from_pretrained(cls, settings: ModelConfig) -> "Tokenizer":
@@ -55,6 +55,11 @@ class Tokenizer:
         rules = CLEANINGS[settings.cleaning] + (NAME_EMOJI if blind and settings.cleaning != "paper" else [])
         sentence_ends = find_sentence_ends(backend) if settings.by_sentence else []
         return cls(backend.to_str(), rules, window, KEY_VERSIONS[settings.cleaning], sentence_ends)
+
+    @cached_property
+    def separator(self) -> int:
+        """The special token that stands between a context and its post."""
+        return int(self.suffix[0] if len(self.suffix) else self.prefix[0])
 
     def __call__(self, texts: Sequence[str]) -> list[np.ndarray]:
         """Clean raw posts, and return each one's token ids, without special tokens."""

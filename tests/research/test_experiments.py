@@ -12,7 +12,7 @@ from matplotlib.collections import PolyCollection
 from scipy import stats
 
 from mtlhate import Detector, run_experiment
-from mtlhate.config import load_experiment
+from mtlhate.config import load_config, load_experiment
 from mtlhate.research.experiments import plots
 from mtlhate.research.experiments.designs import DESIGNS
 from mtlhate.research.experiments.experiment import Experiment
@@ -271,4 +271,5 @@ def test_published_rows_stand_beside_ours():
 
 def test_the_published_configs_load():
     for path in set((ROOT / "experiments").glob("*.yaml")) - {ROOT / "experiments" / "sweep.yaml"}:
-        assert load_experiment(path).output == f"runs/{path.stem}"
+        load = load_experiment if "experiment:" in path.read_text() else load_config
+        assert load(path).output == f"runs/{path.stem}"
