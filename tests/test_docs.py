@@ -33,19 +33,19 @@ def desk(tmp_path, monkeypatch, run):
     return tmp_path
 
 
-def follow(name, desk, encoder, monkeypatch):
+def follow(name, desk, encoder, monkeypatch, epochs):
     """A page's commands on the real corpora, with a tiny encoder and few posts."""
     monkeypatch.setenv("MTLHATE_DATA", str(CORPORA))
     write_examples(name, desk)
     quick = [f"model.encoder={encoder}", "training.most_posts=150", "training.learning_rate=3e-3"]
-    quick += ["trainer.max_epochs=30", "trainer.check_val_every_n_epoch=30", "wandb.mode=disabled"]
+    quick += [f"trainer.max_epochs={epochs}", f"trainer.check_val_every_n_epoch={epochs}", "wandb.mode=disabled"]
     for command in commands(name):
         cli(*command, *quick * (command[0] == "train")).ok()
 
 
 @needs_corpora
 def test_the_readme(desk, encoder, monkeypatch):
-    follow("../README.md", desk, encoder, monkeypatch)
+    follow("../README.md", desk, encoder, monkeypatch, epochs=1)
     assert len(pd.read_csv("scored.csv")) == len(FORUM)
     assert len(runpy.run_path("score.py")["scored"]) == 2
     assert list(cli("datasets", "check", "job.yaml", "--json").json()) == ["davidson", "stormfront", "tickets"]
@@ -57,7 +57,7 @@ def test_moderate_your_own_posts(desk, encoder, monkeypatch):
     decisions = CHAT["verdict"].map({"neutral": "Keep", "abuse": "Remove", "hate": "Remove"})
     for file, ending in (("export.xlsx", ""), ("reviewed.xlsx", " Yes.")):
         pd.DataFrame({"Comment Text": CHAT["message"] + ending, "Decision": decisions}).to_excel(file, startrow=2)
-    follow("moderation.md", desk, encoder, monkeypatch)
+    follow("moderation.md", desk, encoder, monkeypatch, epochs=30)
     scored, threshold = pd.read_csv("scored.csv"), json.loads((desk / "exported/export.json").read_text())["threshold"]
     assert scored["problematic"].equals(scored["problematic_score"] >= threshold)
     assert pd.read_csv("findings/rates-all.csv")["labelled problematic"].item() == scored["problematic"].sum() > 0

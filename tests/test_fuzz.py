@@ -152,15 +152,17 @@ def test_dates(tmp_path):
     survive(tmp_path / "dates", damaged(dates), use)
 
 
-def test_conversations(tmp_path):
+def checking(name, folder, encoder):
+    """The tiny encoder's tokenizer loads much faster than the default one."""
+    (config := folder / "job.yaml").write_text(json.dumps({"datasets": [name], "model": {"encoder": str(encoder)}}))
+    return lambda _: mtlhate.check_datasets(config, data_dir=folder)
+
+
+def test_conversations(tmp_path, encoder):
     (tmp_path / "gab").mkdir()
     rows = [f'"1. {n}\n2. \t{n}1\n","1. a {n}\n2. \tb {n}\n",[2],"[\'c\']"\n' for n in range(2, 8)]
     content = "".join(["id,text,hate_speech_idx,response\n", *rows]).encode()
-    survive(
-        tmp_path / "gab" / "gab.csv",
-        damaged(content, ROUNDS // 5),
-        lambda _: mtlhate.check_datasets("gab", data_dir=tmp_path),
-    )
+    survive(tmp_path / "gab" / "gab.csv", damaged(content, ROUNDS // 5), checking("gab", tmp_path, encoder))
 
 
 SOLID = {
@@ -172,9 +174,9 @@ SOLID = {
 
 
 @pytest.mark.parametrize("name", SOLID)
-def test_the_shared_tasks_files(tmp_path, name):
+def test_the_shared_tasks_files(tmp_path, name, encoder):
     (home := tmp_path / "offenseval2020" / "en").mkdir(parents=True)
     for file, content in SOLID.items():
         (home / file).write_text(content)
     contents = [b"", *damaged(SOLID[name].encode(), ROUNDS // 5)]
-    survive(home / name, contents, lambda _: mtlhate.check_datasets("offenseval2020_en_a", data_dir=tmp_path))
+    survive(home / name, contents, checking("offenseval2020_en_a", tmp_path, encoder))
