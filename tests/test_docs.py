@@ -171,7 +171,9 @@ def test_the_benchmarks_scorers_agree_with_the_library(desk):
         assert scores.tolist() == pytest.approx(expected[: len(scores)].tolist(), abs=0.03)
 
 
-@pytest.mark.parametrize("name", ["mtlhate, eight datasets", "Trainer, tuned, with our settings"])
+@pytest.mark.parametrize(
+    "name", ["mtlhate, eight datasets", "mtlhate, sampled backward pass", "Trainer, tuned, with our settings"]
+)
 def test_the_benchmarks_trainers_run(tmp_path, name):
     encoder = workloads.random_encoder(tmp_path / "encoder", workloads.TINY)
     posts = workloads.write_splits(workloads.random_posts(400), tmp_path / "posts.parquet", 256, 64, 64)
