@@ -45,7 +45,7 @@ class MultiTaskDataModule(LightningDataModule):
     """Several datasets as one DataModule. A batch holds some posts of each, and an epoch is one pass over all of them.
 
     The rows of a step depend only on the seed and the step's number, and the module shares them among the ranks
-    itself. So any number of ranks trains the same model, and a resumed run sees the rows of an unbroken one.
+    itself. So any number of ranks trains on the same steps, and a resumed run sees the rows of an unbroken one.
 
     Args:
         datasets: The datasets, as `DatasetModule` objects or names of built-in ones, or as a config's section.
