@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# onnxruntime and decancer-py have no build for Python 3.15 yet.
+PYTHON ?= $(shell command -v python3.14 || echo python3)
 BIN := .venv/bin
 
 .PHONY: demo detector test test-avx2 lint bench bench-avx2 gpu-check gpu-rehearsal
@@ -49,7 +50,7 @@ gpu-rehearsal:
 	PYTHONPATH=tests/pretend_gpu/site:. $(MAKE) gpu-check ARGS="--rehearse --output runs/gpu-rehearsal.md"
 
 # A .venv that too old a Python made is made anew.
-CHECK_VERSION := -c "import sys; sys.exit(sys.version_info < (3, 11))"
+CHECK_VERSION := -c "import sys; sys.exit(sys.version_info < (3, 14))"
 ifneq ($(shell $(BIN)/python $(CHECK_VERSION) 2>/dev/null && echo usable),usable)
 .PHONY: .venv/torch
 VENV_OPTIONS := --clear
@@ -57,12 +58,12 @@ endif
 
 # PyPI's torch for Linux is a CUDA build of several GB. Without a GPU, take a CPU build if one is at hand.
 .venv/torch:
-	@$(PYTHON) $(CHECK_VERSION) || { echo "mtlhate needs Python 3.11 or newer. Name one: make PYTHON=python3.11" >&2; exit 1; }
+	@$(PYTHON) $(CHECK_VERSION) || { echo "mtlhate needs Python 3.14 or newer. Name one: make PYTHON=python3.14" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV_OPTIONS) .venv
 	@if [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then \
-		$(BIN)/pip download -q --no-index --no-deps -d .venv/wheels 'torch==2.13.0+cpu' 2>/dev/null \
+		$(BIN)/pip download -q --no-index --no-deps -d .venv/wheels 'torch==2.16.0+cpu' 2>/dev/null \
 		|| $(BIN)/pip download -q --no-deps -d .venv/wheels --retries 0 --timeout 20 \
-			--index-url https://download.pytorch.org/whl/cpu 'torch==2.13.0+cpu' 2>/dev/null \
+			--index-url https://download.pytorch.org/whl/cpu 'torch==2.16.0+cpu' 2>/dev/null \
 		|| echo "Found no CPU build of torch; installing the default one."; \
 		if [ -d .venv/wheels ] && [ -n "$$(ls .venv/wheels)" ]; then $(BIN)/pip install -q .venv/wheels/*.whl; fi; \
 		rm -rf .venv/wheels; \

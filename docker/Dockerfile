@@ -1,5 +1,5 @@
 # Two images: `--target cpu` and `--target cuda`. Build from the project's folder.
-FROM python:3.11-slim-bookworm AS base
+FROM python:3.14-slim-trixie AS base
 ENV PIP_NO_CACHE_DIR=1 \
     HOME=/home/mtlhate \
     HF_HOME=/cache/huggingface \
@@ -12,7 +12,7 @@ ENTRYPOINT ["mtlhate"]
 CMD ["--help"]
 
 FROM base AS cpu
-RUN pip install --index-url https://download.pytorch.org/whl/cpu torch==2.13.0
+RUN pip install --index-url https://download.pytorch.org/whl/cpu torch==2.16.0
 COPY . /src
 RUN pip install "/src[onnx,serve]"
 USER 1000
@@ -20,7 +20,7 @@ USER 1000
 # PyPI's torch brings its own CUDA libraries, so the host needs only the driver. torch.compile needs a C compiler.
 FROM base AS cuda
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
-RUN pip install torch==2.14.1
+RUN pip install torch==2.16.0
 COPY . /src
 RUN pip install "/src[onnx,serve]"
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility

@@ -104,6 +104,7 @@ def test_the_missing_packages_are_named_together():
     assert gpu_packages.missing(gpu_packages.needed()) == []
     wanted = map(Requirement, ["pandas", "absent-b>=1", "absent-a", "absent-c; python_version < '3'"])
     assert gpu_packages.missing(list(wanted)) == ["absent-a", "absent-b"]
+    assert gpu_packages.outdated(list(map(Requirement, ["pandas>=1", "numpy>=99", "absent"]))) == ["numpy>=99"]
 
 
 def test_the_hosts_work_is_measured(run, tmp_path, monkeypatch):

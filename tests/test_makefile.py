@@ -24,7 +24,7 @@ def make(folder, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize(("version", "made_anew"), [((3, 10), True), ((3, 11), False)])
+@pytest.mark.parametrize(("version", "made_anew"), [((3, 13), True), ((3, 14), False)])
 def test_only_a_venv_of_too_old_a_python_is_made_anew(tmp_path, version, made_anew):
     python_of_version(tmp_path / ".venv" / "bin" / "python", version)
     for name in ("pyproject.toml", ".venv/torch", ".venv/installed"):
@@ -34,7 +34,7 @@ def test_only_a_venv_of_too_old_a_python_is_made_anew(tmp_path, version, made_an
 
 
 def test_too_old_a_python_is_refused_before_it_makes_a_venv(tmp_path):
-    result = make(tmp_path, ".venv/torch", f"PYTHON={python_of_version(tmp_path / 'python', (3, 10))}")
-    assert "needs Python 3.11" in result.stderr
+    result = make(tmp_path, ".venv/torch", f"PYTHON={python_of_version(tmp_path / 'python', (3, 13))}")
+    assert "needs Python 3.14" in result.stderr
     assert result.returncode != 0
     assert not (tmp_path / ".venv").exists()

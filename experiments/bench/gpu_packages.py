@@ -1,4 +1,4 @@
-"""Names all packages that the GPU check needs and this Python lacks. A machine without a network cannot fetch them."""
+"""Names the packages that the GPU check needs, and that this Python lacks or has in too old a version."""
 
 import sys
 import tomllib
@@ -40,6 +40,14 @@ def missing(requirements: list[Requirement]) -> list[str]:
     return sorted(lacking)
 
 
+def outdated(requirements: list[Requirement]) -> list[str]:
+    """Return the requirements that the installed version of a package does not meet."""
+    installed = [requirement for requirement in requirements if any(metadata.distributions(name=requirement.name))]
+    return [str(wanted) for wanted in installed if metadata.version(wanted.name) not in wanted.specifier]
+
+
 if __name__ == "__main__":
     if names := missing(needed()):
         print(f"WARNING: The GPU check may fail, as {sys.executable} lacks: {' '.join(names)}", file=sys.stderr)
+    if names := outdated(needed()):
+        print(f"WARNING: The GPU check may fail, as {sys.executable} does not meet: {' '.join(names)}", file=sys.stderr)

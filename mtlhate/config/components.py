@@ -12,12 +12,11 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any
 
 from mtlhate.errors import ConfigError, MtlhateError, UntrustedCodeError, suggest
 from mtlhate.files import as_path
 
-T = TypeVar("T")
 Component = dict[str, Any]  # with the keys `class_path` and `init_args`
 
 BUILT_IN = {
@@ -60,7 +59,7 @@ def file_of(path: str) -> Path | None:
     return as_path(file) if file.endswith(".py") else None
 
 
-def import_class(path: str, base: type[T], where: str) -> type[T]:
+def import_class[T](path: str, base: type[T], where: str) -> type[T]:
     """Import the class at `path`, which must be a subclass of `base`. `where` names it in errors."""
     if not re.search(r"[.:]", path) and path not in BUILT_IN:
         fitting = [name for name, target in BUILT_IN.items() if issubclass(resolve_name(target), base)]
@@ -75,7 +74,7 @@ def import_class(path: str, base: type[T], where: str) -> type[T]:
     return found
 
 
-def build(component: Component, base: type[T], where: str, *arguments: Any, **keywords: Any) -> T:
+def build[T](component: Component, base: type[T], where: str, *arguments: Any, **keywords: Any) -> T:
     """Create an object of a component's class from its `init_args` and the given arguments."""
     cls = import_class(component["class_path"], base, where)
     try:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from types import UnionType
-from typing import Any, TypeVar, cast, get_args, get_origin
+from typing import Any, cast, get_args, get_origin
 
 import yaml
 from omegaconf import OmegaConf
@@ -22,8 +22,6 @@ from mtlhate.console import log
 from mtlhate.errors import ConfigError, first_line, suggest
 
 Source = str | Path | Mapping[str, Any]
-S = TypeVar("S")
-C = TypeVar("C", bound=Config)
 
 
 def load_config(source: Source | Config, overrides: Iterable[str] = ()) -> Config:
@@ -44,13 +42,13 @@ def read_source(source: Source, schema: type[Config]) -> dict[str, Any]:
     return _conform(content, schema, "")
 
 
-def load_section(schema: type[S], path: Path) -> S:
+def load_section[S](schema: type[S], path: Path) -> S:
     """Load a YAML file that has the keys of any dataclass."""
     with _explained():
         return _merged(schema, _conform(read_yaml(path), schema, ""))
 
 
-def as_section(schema: type[S], given: Any, where: str) -> S:
+def as_section[S](schema: type[S], given: Any, where: str) -> S:
     """Check settings that come from Python, as a mapping or as the dataclass itself, and return a new dataclass."""
     plain = _as_stored(asdict(given) if is_dataclass(given) else given)  # type: ignore[arg-type]
     with _explained():
@@ -59,7 +57,7 @@ def as_section(schema: type[S], given: Any, where: str) -> S:
     return section
 
 
-def _load(schema: type[C], source: Source, overrides: Iterable[str]) -> C:
+def _load[C: Config](schema: type[C], source: Source, overrides: Iterable[str]) -> C:
     layers = [read_source(source, schema)]
     for override in map(_parse_override, overrides):
         layers.append(_conform(override, schema, ""))
@@ -119,7 +117,7 @@ def _located(path: Path) -> Path:
     return path
 
 
-def _merged(schema: type[S], *layers: Any) -> S:
+def _merged[S](schema: type[S], *layers: Any) -> S:
     return cast(S, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), *layers)))
 
 

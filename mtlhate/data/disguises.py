@@ -5,13 +5,11 @@ draws its own style and strength, as one writer swaps a single letter and anothe
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 import regex
 
 Disguise = Callable[[str, np.random.Generator], str]
-Option = TypeVar("Option")
 
 # Links and handles match whole, and so are passed over: a disguise would break them.
 WORD = regex.compile(r"(?:https?://|www\.)\S+(*SKIP)(*FAIL)|@\w+(*SKIP)(*FAIL)|\p{L}+(?:['’]\p{L}+)?")
@@ -120,7 +118,7 @@ def _swap_letters(text: str, substitutes: Mapping[str, str], rng: np.random.Gene
     return _change_words(text, swap, rng)
 
 
-def _pick(options: Sequence[Option], rng: np.random.Generator) -> Option:
+def _pick[Option](options: Sequence[Option], rng: np.random.Generator) -> Option:
     return options[int(rng.integers(len(options)))]
 
 

@@ -28,8 +28,7 @@ def load_bare(folder: Path, pooling: str, window: int) -> BareEncoder | None:
     is_plain = all(settings.get(key, usual) == usual for key, usual in PLAIN.items())
     if not (is_plain and settings["model_type"] in FAMILIES and pooling != "pooler" and file.is_file()):
         return None
-    with torch.device("meta"):
-        model = BareBert(SimpleNamespace(**settings))
+    model = BareBert(SimpleNamespace(**settings))
     weights = {name: values.float() for name, values in safetensors.torch.load_file(file).items()}
     if not model.state_dict().keys() <= weights.keys():
         return None
@@ -74,9 +73,16 @@ def _layer(config: Any) -> nn.Module:
 
     def output(inputs: int) -> nn.Module:
         norm = nn.LayerNorm(width, config.layer_norm_eps)
-        return nn.ModuleDict({"dense": nn.Linear(inputs, width), "LayerNorm": norm})
+        return nn.ModuleDict({"dense": _empty_linear(inputs, width), "LayerNorm": norm})
 
-    projections = nn.ModuleDict({name: nn.Linear(width, width) for name in ("query", "key", "value")})
+    projections = nn.ModuleDict({name: _empty_linear(width, width) for name in ("query", "key", "value")})
     attention = nn.ModuleDict({"self": projections, "output": output(width)})
-    intermediate = nn.ModuleDict({"dense": nn.Linear(width, inner)})
+    intermediate = nn.ModuleDict({"dense": _empty_linear(width, inner)})
     return nn.ModuleDict({"attention": attention, "intermediate": intermediate, "output": output(inner)})
+
+
+def _empty_linear(inputs: int, outputs: int) -> nn.Linear:
+    """Drawing first weights is slow. So is doing that on the meta device, which imports SymPy."""
+    layer = nn.Linear(1, 1)
+    layer.weight, layer.bias = nn.Parameter(torch.empty(outputs, inputs)), nn.Parameter(torch.empty(outputs))
+    return layer

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,7 +21,6 @@ from mtlhate.scoring.detector import Detector
 from mtlhate.scoring.outputs import Prepared
 from mtlhate.workers import Workers, follow_parent, usable_cores
 
-T = TypeVar("T")
 MOST_WORKERS = 16  # for one GPU; each holds a part in memory
 
 
@@ -45,7 +44,7 @@ def default_workers(detector: Detector, processes: int) -> int:
 
 
 @contextmanager
-def prepared_ahead(
+def prepared_ahead[T](
     detector: Detector, parts: Iterator[tuple[T, list[Any]]], workers: int
 ) -> Iterator[Iterator[tuple[T, Prepared]]]:
     """Give the parts in order with their texts prepared, while the next ones are read and prepared."""
@@ -83,7 +82,7 @@ def _run_quietly(job: Callable[[], object]) -> None:
         log.error("One device has dropped out, and the others take over its work: %s", first_line(error))
 
 
-def _from_workers(pool: Workers, parts: Iterator[tuple[T, list[Any]]], ahead: int) -> Iterator[tuple[T, Prepared]]:
+def _from_workers[T](pool: Workers, parts: Iterator[tuple[T, list[Any]]], ahead: int) -> Iterator[tuple[T, Prepared]]:
     coming: deque[tuple[T, Future[tuple[Prepared, np.ndarray]]]] = deque()
 
     def oldest() -> tuple[T, Prepared]:
@@ -110,7 +109,7 @@ def _prepare_compactly(detector: Detector, texts: list[Any]) -> tuple[Prepared, 
     return replace(prepared, windows=[tokens]), np.cumsum([0, *lengths_of(prepared.windows)])
 
 
-def _one_ahead(items: Iterator[T]) -> Generator[T, None, None]:
+def _one_ahead[T](items: Iterator[T]) -> Generator[T, None, None]:
     """Fetch the next item in a thread while the model works on this one."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)

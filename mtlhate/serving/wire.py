@@ -3,13 +3,12 @@
 import json
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import Response
 from pydantic import BaseModel, ValidationError
 
 Json = dict[str, Any]
-Schema = TypeVar("Schema", bound=BaseModel)
 
 RETRY_SECONDS = 1
 
@@ -30,7 +29,7 @@ def invalid(message: str, **details: Any) -> Refusal:
     return Refusal(HTTPStatus.BAD_REQUEST, message, **details)
 
 
-def parse(body: bytes, schema: type[Schema]) -> Schema:
+def parse[Schema: BaseModel](body: bytes, schema: type[Schema]) -> Schema:
     """Read a body by a schema. Python's parser is used because it accepts half an emoji, as in a post that was cut."""
     try:
         content = json.loads(body)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -24,7 +24,7 @@ from mtlhate.tables.records import Record, RecordSource, open_json, records_of
 from mtlhate.tables.storage import KNOWN_SUFFIXES, Paths, TableOptions, files_of, format_of
 from mtlhate.tables.workbook import WorkbookSource
 
-Given: TypeAlias = Paths | pd.DataFrame
+type Given = Paths | pd.DataFrame
 # Each has a `header`, yields one or more `pieces`, and counts in `notes` what its latest pass skipped or repaired.
 # Asked for `only` some columns, it may leave out the others, and their types may then differ from piece to piece.
 Source = DelimitedSource | WorkbookSource | RecordSource | ParquetSource

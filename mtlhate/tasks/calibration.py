@@ -34,7 +34,7 @@ class Calibration:
             return cls()
         positives, negatives = truth.sum(), (~truth).sum()
         targets = np.where(truth, (positives + 1) / (positives + 2), 1 / (negatives + 2))  # never quite certain
-        regression = LogisticRegression(C=1e4, tol=1e-8).fit(
+        regression = LogisticRegression(alpha=1e-4, tol=1e-8).fit(
             np.tile(log_odds, 2)[:, None], np.repeat([1, 0], len(truth)), np.concatenate([targets, 1 - targets])
         )
         calibration = cls(float(regression.coef_[0, 0]), float(regression.intercept_[0]))

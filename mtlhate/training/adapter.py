@@ -97,7 +97,7 @@ def _fit(inputs: np.ndarray, truth: np.ndarray, width: int) -> Head:
     """The heads' logits and the far more numerous entries of the vector each get the same total prior variance."""
     counts = np.where(np.arange(inputs.shape[1]) < width, width, inputs.shape[1] - width)
     centre, scale = inputs.mean(0), (inputs.std(0) + 1e-6) * np.sqrt(counts)
-    regression = LogisticRegression(C=1.0, max_iter=500).fit((inputs - centre) / scale, truth)
+    regression = LogisticRegression(max_iter=500).fit((inputs - centre) / scale, truth)
     weights = regression.coef_[0] / scale
     return Head(weights, float(regression.intercept_[0] - weights @ centre))
 

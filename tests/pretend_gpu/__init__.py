@@ -26,6 +26,7 @@ def pretend_gpu(capability=(9, 0), count=1, built_for=("sm_70", "sm_90")):
         mock.patch.object(torch.Tensor, "pin_memory", lambda tensor: tensor),
         mock.patch.object(torch.Tensor, "cuda", lambda tensor, *_: tensor.to(CUDA)),
         mock.patch("torch.utils._foreach_utils._get_foreach_kernels_supported_devices", lambda: [STAND_IN.type]),
+        mock.patch("torch.accelerator.current_accelerator", nothing),  # optimisers would ask the driver for its stream
         mock.patch("torch.compile", lambda function, **_: function),
         mock.patch("mtlhate.model.fast.attention.find_spec", nothing),  # Triton needs a real device
         literals_built_on_the_host(),

@@ -112,7 +112,7 @@ REFUSED = {
     "fake.xlsx": (CLEAN, "not an xlsx workbook"),
     "notes.doc": (CLEAN, "must end in .csv"),
     "broken.jsonl": (JSON_LINES + '{"text": \n', "line 3: not valid JSON"),
-    "broken.json": ('[\n{"text": "a"},\n]', "line 3: not valid JSON"),
+    "broken.json": ('[\n{"text": "a"},\n]', "line 2: not valid JSON"),
     "list.jsonl": (JSON_LINES + "[1]\n", "line 3: each line must be one JSON object"),
     "strings.json": ('["a"]', "item 1 must be a JSON object"),
     "deep.jsonl": ("[" * 100_000, "line 1: .* nested too deeply"),

@@ -91,7 +91,8 @@ def test_lightning_launches_a_scripts_ranks_inside_one_slurm_task_and_each_gets_
     script.write_text(
         "import os, mtlhate\n"
         f"metrics = mtlhate.train('{config}', 'trainer.devices=2', 'wandb.mode=offline')\n"
-        f"print('got', metrics['mean_test_macro_f1'], metrics['hardware']['ranks'], os.path.isdir('{run}/model'))\n"
+        f"found = metrics['mean_test_macro_f1'], metrics['hardware']['ranks'], os.path.isdir('{run}/model')\n"
+        "print('got %s %s %s' % found)\n"
     )
     one_task = {"SLURM_NTASKS": "1", "SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_JOB_NAME": "mine"}
     output = finished(launch(sys.executable, script, env=one_task))

@@ -49,4 +49,6 @@ def tfidf(config: Config, left_out: Sequence[str]) -> dict[str, Any]:
 
 def _fit(texts: pd.Series, labels: pd.Series) -> Any:
     words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True, dtype=np.float32)
-    return make_pipeline(words, LogisticRegression(C=4, class_weight="balanced", max_iter=300)).fit(texts, labels)
+    return make_pipeline(words, LogisticRegression(alpha=0.25, class_weight="balanced", max_iter=300)).fit(
+        texts, labels
+    )

@@ -31,6 +31,7 @@ def connect_hosts() -> dist.ProcessGroup:
         group = dist.new_group(backend="gloo", timeout=timedelta(seconds=CONNECT_SECONDS))
     except RuntimeError as error:
         raise TrainingError(f"The ranks cannot reach each other ({first_line(error)}). {INTERFACE}") from error
+    assert isinstance(group, dist.ProcessGroup)  # every rank is a member
     group.set_timeout(dist.default_pg_timeout)
     return group
 
