@@ -9,3 +9,4 @@ experiment:
   variants:
     soft labels: {datasets.davidson.votes: [hate, offensive, neither]}
     added corpora: {datasets.olid_a: {}, datasets.dynahate: {}, exclude: [hatecheck]}
+    four epochs with dropout: {trainer.max_epochs: 4, model.dropout: 0.1}

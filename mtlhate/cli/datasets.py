@@ -10,6 +10,7 @@ from mtlhate.cli.registering import add_commands
 
 SUMMARY = "List, download and check datasets."
 app = typer.Typer(no_args_is_help=True, help=f"{SUMMARY}\n\nExample: mtlhate datasets fetch davidson")
+SHOWN_AS = {"duplicates": "exact copies", "conflicts": "label conflicts"}
 
 Names = Annotated[
     list[str],
@@ -67,7 +68,7 @@ def check(names: Names, data_dir: options.DataDir = None, as_json: options.AsJso
         return
     for name, facts in report.items():
         sides = facts.pop("sides")
-        print_facts({key: value for key, value in facts.items() if key != "labels"}, name)
+        print_facts({SHOWN_AS.get(key, key): value for key, value in facts.items() if key != "labels"}, name)
         rows = [[label, side, count] for side, counts in sides.items() for label, count in counts.items()]
         print_table("", ["label", "side", "rows"], rows)
 

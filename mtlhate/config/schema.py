@@ -130,6 +130,7 @@ class TrainingConfig:
     nch_epochs: int = between(1, default=10)
     checkpoint_minutes: float = between(0, default=10.0)
     accelerate: str = one_of("auto", "always", "never")
+    tune_scoring: bool = True
     long_posts: str = one_of("worst", "first")
     join_rate: float = between(0, 1, default=0.15)
     disguise_rate: float = between(0, 1, default=0.1)
@@ -212,6 +213,7 @@ class ProtocolConfig:
 class ExperimentConfig(Config):
     """The settings of an experiment: those of its trainings, and its protocol."""
 
+    training: TrainingConfig = field(default_factory=lambda: TrainingConfig(tune_scoring=False))  # it tests in fp32
     experiment: ProtocolConfig = field(default_factory=ProtocolConfig)
 
 

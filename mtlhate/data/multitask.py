@@ -31,6 +31,7 @@ from mtlhate.data.preparation import context_tokens, prepare
 from mtlhate.data.registry import Datasets
 from mtlhate.data.saved import SavedModel, split_seed
 from mtlhate.data.schedule import ByDataset, Sampler, Schedule, Share, StepSampler, oversampled, share_in_turn
+from mtlhate.data.split_file import SplitFile
 from mtlhate.data.splits import TEST, TRAIN, VALIDATION, drop, sample_training
 from mtlhate.data.tokenizer import Tokenizer
 from mtlhate.errors import ConfigError, DataError
@@ -88,8 +89,8 @@ class MultiTaskDataModule(LightningDataModule):
         sections = {"model": asdict(self.model_settings), "training": asdict(self.settings), "seed": seed}
         entries = {"datasets": _entries(self.datasets), "exclude": _entries(self.excluded)}
         data_dir = str(next(iter(self.datasets.values())).data_dir)
-        self._asked_split_seed, self._split_file = split_seed, str(split_file) if split_file else None
-        splitting = {"split_seed": split_seed, "split_file": self._split_file}
+        self._asked_split_seed, self.split_file = split_seed, str(split_file) if split_file else None
+        splitting = {"split_seed": split_seed, "split_file": self.split_file}
         self.save_hyperparameters(sections | entries | splitting | {"data_dir": data_dir}, logger=False)
         if sampler is None and self.settings.sampler:
             sampler = components.build(self.settings.sampler, Sampler, "training.sampler")
@@ -166,9 +167,9 @@ class MultiTaskDataModule(LightningDataModule):
         saved, excluded = SavedModel(init) if init else None, list(self.excluded.values())
         self.split_seed = self._choose_split_seed(saved)
         seen = saved.seen() if saved else None
-        self.tokens = prepare(
-            datasets, self.tokenizer, self.cache_dir, self.split_seed, excluded, seen, self._split_file
-        )
+        if split_file := SplitFile(self.split_file) if self.split_file else None:
+            split_file.warn_of_others(self.datasets)
+        self.tokens = prepare(datasets, self.tokenizer, self.cache_dir, self.split_seed, excluded, seen, split_file)
         if self.settings.most_posts:
             for dataset in datasets:
                 sample_training(dataset.posts, self.settings.most_posts, self.seed)

@@ -13,10 +13,9 @@ from mtlhate.data.cleaning import CLEANINGS, KEY_VERSIONS, Cleaner
 from mtlhate.data.copies import EMPTY, IDENTITY, hash64, link_cut_posts
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.joint_splits import split_together
-from mtlhate.data.split_file import apply_split_file
+from mtlhate.data.split_file import SplitFile
 from mtlhate.data.tokenizer import CONTEXT_CHARS, Tokenizer
 from mtlhate.errors import DataError
-from mtlhate.files import as_path
 from mtlhate.tasks import labels
 from mtlhate.tasks.single_label import SingleLabelTask
 
@@ -28,7 +27,7 @@ def prepare(
     seed: int = 0,
     excluded: Sequence[DatasetModule] = (),
     seen: np.ndarray | None = None,
-    split_file: str | None = None,
+    split_file: SplitFile | None = None,
 ) -> dict[str, TokenCache]:
     """Read, tokenise and split datasets together, and return each one's token ids.
 
@@ -41,7 +40,7 @@ def prepare(
     for dataset in everything:
         deduplicate(dataset, tokens[dataset.name].identities())
     if split_file:
-        apply_split_file(datasets, as_path(split_file))
+        split_file.apply(datasets)
     split_together(datasets, seed, excluded, seen)
     return tokens
 

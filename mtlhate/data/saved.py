@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from mtlhate import hub
+from mtlhate.console import log
 from mtlhate.data.tokenizer import Tokenizer
 from mtlhate.errors import ModelError, MtlhateError, first_line, is_out_of_memory
 from mtlhate.files import as_path, read_json
 
 FORMAT = 4
 MANIFEST, TOKENIZER, SEEN = "detector.json", "tokenizer.json", "seen.safetensors"
+MODEL_FILES = ["*.json", "*.safetensors", "README.md", "code/*.py"]  # so never a pickle; the code runs only if trusted
 
 
 class SavedModel:
-    """A model folder, given as itself or as the run folder that holds it. docs/formats.md describes its files."""
+    """A model folder, given as itself, as the run folder that holds it, or as a hub id. See docs/formats.md."""
 
     def __init__(self, folder: str | Path) -> None:
-        folder = as_path(folder)
+        folder = _download(str(folder)) if hub.is_hub_id(folder) else as_path(folder)
         found = [candidate for candidate in (folder, folder / "model") if (candidate / MANIFEST).is_file()]
         if not found:
             raise ModelError(f"{folder} is not a model folder: it has no {MANIFEST}.")
@@ -59,3 +62,13 @@ class SavedModel:
 def split_seed(training: dict[str, Any]) -> int:
     """Return the seed with which a model's datasets were split, given its record of training."""
     return training.get("split_seed", training["seed"])
+
+
+def _download(hub_id: str) -> Path:
+    log.info("There is no folder %s, so it is taken for an id on the Hugging Face hub.", hub_id)
+    if not hub.has_file(hub_id, MANIFEST):
+        raise ModelError(
+            f"There is no folder {hub_id}, and no mtlhate model of that name was found on the Hugging Face hub or in "
+            "its cache. A private model needs 'hf auth login'."
+        )
+    return hub.download(hub_id, MODEL_FILES)

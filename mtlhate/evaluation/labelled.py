@@ -18,6 +18,7 @@ from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.posts import open_posts, table_options
 from mtlhate.data.preparation import checksum, deduplicate, prepare, read_anew
 from mtlhate.data.saved import split_seed
+from mtlhate.data.split_file import SplitFile
 from mtlhate.data.targets import describe_sides
 from mtlhate.errors import ConfigError, DataError, UntrustedCodeError
 from mtlhate.evaluation.categories import relabel
@@ -161,11 +162,13 @@ def _load_as_trained(module: DatasetModule, model: Model) -> None:
         module if name == module.name else registry.create(name, settings, module.data_dir)
         for name, settings in family_of(module.name, model).items()
     ]
+    split_path = model.training.get("split_file")
     try:
+        split_file = SplitFile(split_path) if split_path else None
         with TemporaryDirectory() as cache_dir:
-            prepare(family, model.tokenizer, Path(cache_dir), split_seed(model.training))
+            prepare(family, model.tokenizer, Path(cache_dir), split_seed(model.training), split_file=split_file)
     except DataError as error:
-        if not module.settings.path:
+        if not (module.settings.path or split_path):
             raise
         raise DataError(
             f"{error} To find the file of '{module.name}', give the model's run folder, or run this beside the file."

@@ -12,7 +12,8 @@ def without_local_paths(training: dict[str, Any]) -> dict[str, Any]:
         name: {key: shareable(value) if key in LOCATING_SETTINGS else value for key, value in settings.items()}
         for name, settings in training["datasets"].items()
     }
-    return training | {"encoder": shareable(training.get("encoder")), "datasets": datasets}
+    split_file = {"split_file": shareable(training["split_file"])} if "split_file" in training else {}
+    return training | {"encoder": shareable(training.get("encoder")), "datasets": datasets} | split_file
 
 
 def shareable(value: Any) -> Any:

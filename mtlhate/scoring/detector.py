@@ -24,7 +24,6 @@ from mtlhate.scoring.context import replies, require_context
 from mtlhate.scoring.explanation import explain, head_of
 from mtlhate.scoring.forking import release_threads_at_fork
 from mtlhate.scoring.hierarchy import head_columns
-from mtlhate.scoring.locating import folder_of
 from mtlhate.scoring.outputs import Columns, Outputs, Prepared, as_text
 from mtlhate.scoring.quantization import known_precisions
 from mtlhate.scoring.spans import score_words
@@ -113,7 +112,7 @@ class Detector:
             scoring_only: Whether to start sooner on a CPU, with a `model` that cannot be trained, saved or exported.
         """
         target = pick_device(device)
-        model = Model.load(folder_of(folder), trust_code, bare=scoring_only and target.type == "cpu")
+        model = Model.load(folder, trust_code, bare=scoring_only and target.type == "cpu")
         if policy:
             if verdict not in (None, "policy"):
                 raise ConfigError(f"A policy is a verdict of its own, so it cannot go with the verdict '{verdict}'.")

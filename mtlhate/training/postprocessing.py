@@ -85,8 +85,9 @@ def finish(module: "MultiTaskModule", data: MultiTaskDataModule, errors: int = 0
         if warning := chance_warning(metrics["test"], next(iter(model.verdicts), None)):
             log.warning("%s", warning)
         model.ranges = measure_ranges(module.encoder, data.sample(TRAIN, RANGE_POSTS))
-        measure_precisions(model, data.sample(VALIDATION, quantization.POSTS))
-        fit_exits(model, data.sample(TRAIN, TRAINING_POSTS), data.sample(VALIDATION, VALIDATION_POSTS))
+        if module.settings.tune_scoring:
+            measure_precisions(model, data.sample(VALIDATION, quantization.POSTS))
+            fit_exits(model, data.sample(TRAIN, TRAINING_POSTS), data.sample(VALIDATION, VALIDATION_POSTS))
     return outcome
 
 
@@ -149,6 +150,7 @@ def _training_record(module: "MultiTaskModule", data: MultiTaskDataModule) -> di
         "datasets": earlier.get("datasets", {}) | datasets,
         "checksums": earlier.get("checksums", {}) | {name: checksum(own) for name, own in data.datasets.items()},
         "split_seed": data.split_seed,
+        "split_file": data.split_file,
     }
 
 

@@ -14,6 +14,7 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import CSVLogger, Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from mtlhate.config import Config, ModelConfig, load_config
@@ -98,6 +99,7 @@ def run_training(
         require_writable(folder.record)
     config = folder.as_started(config)
     callbacks = [*named_callbacks(config), *callbacks]
+    log.disabled = not alone and rank_zero_only.rank > 0  # every rank reads the same data
     module, data = _build(config, frames)
     module.logs_every_step = bool(callbacks)
     best, parallel = _own(SelectBest(), callbacks), _own(ParallelHeads(), callbacks)
@@ -246,7 +248,7 @@ def _announce(data: MultiTaskDataModule, resume: Path | None) -> None:
 
 def _announce_hardware(trainer: Trainer, launch: Launch) -> dict[str, Any]:
     device, ranks = device_name(trainer.strategy.root_device), trainer.world_size
-    log.info("Device: %s. Precision: %s. Ranks: %d (%s).", device, trainer.precision, ranks, launch.reason)
+    log.info("Device: %s. Number format: %s. Ranks: %d (%s).", device, trainer.precision, ranks, launch.reason)
     return {"device": device, "precision": trainer.precision, "ranks": ranks, "reason_for_ranks": launch.reason}
 
 

@@ -23,7 +23,7 @@ FORMAT = 4
 FREE = (
     *("output", "data_dir", "cache_dir", "wandb"),
     "split_file",  # the splits that it gives are compared with the data
-    *("training.tokens_per_pass", "training.checkpoint_minutes", "training.accelerate"),
+    *("training.tokens_per_pass", "training.checkpoint_minutes", "training.accelerate", "training.tune_scoring"),
     *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy"),
     *("trainer.enable_progress_bar", "trainer.enable_model_summary", "trainer.log_every_n_steps", "trainer.profiler"),
     *("trainer.logger", "model.trust_code", "training.gradient_checkpointing"),

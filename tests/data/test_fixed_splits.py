@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+import mtlhate
 from mtlhate import MtlhateError, MultiTaskDataModule
 from mtlhate.data.splits import TEST, TRAIN, VALIDATION
 from tests.support import CHAT, CORPORA, cli, needs_corpora, write_config
@@ -43,6 +44,15 @@ def test_a_split_file_wins_over_the_seed_and_keeps_copies_out_of_training(config
     train, validation, test = rows(config, *options)
     assert (validation, test) == (given["validation"], given["test"])
     assert min(train) == 21
+
+
+def test_evaluate_judges_a_model_on_the_test_rows_of_its_split_file(config, tmp_path):
+    given = {"validation": list(range(40, 60)), "test": list(range(40))}
+    (tmp_path / "split.json").write_text(json.dumps({"chat": given}))
+    trained = mtlhate.train(config, f"split_file={tmp_path}/split.json", f"output={tmp_path}/run")["test"]["chat"]
+    found = mtlhate.evaluate(tmp_path / "run", "chat")
+    assert (found["posts"], found["confusion"]) == (40, trained["confusion"])
+    assert str(tmp_path) not in (tmp_path / "run" / "model" / "detector.json").read_text()
 
 
 def test_a_split_file_may_name_other_datasets_but_not_in_silence(config, tmp_path):

@@ -11,9 +11,10 @@ from urllib.parse import urlsplit
 import huggingface_hub.constants
 import pandas as pd
 import pytest
+import torch
 
 from mtlhate import Detector, MtlhateError
-from tests.support import FORUM, cli
+from tests.support import FORUM, cli, weights, write_config
 
 COMMIT = "a" * 40
 
@@ -96,6 +97,14 @@ def test_a_model_comes_from_the_hub_without_its_pickles_and_then_from_the_cache(
     with pytest.raises(MtlhateError, match="There is no folder rnus/open"):
         Detector.load("rnus/open")
     assert not hub.asked
+
+
+def test_training_continues_from_a_model_on_the_hub(hub, run, tmp_path, encoder):
+    frozen = {"learning_rate": 0, "head_learning_rate": 0}
+    config = write_config(tmp_path, encoder, model={"init": "zorblin/detector"}, training=frozen)
+    cli("train", config, "trainer.max_steps=1").ok()
+    continued, published = weights(tmp_path / "run"), weights(run)
+    torch.testing.assert_close(continued, {name: published[name] for name in continued})
 
 
 def test_a_hub_models_code_runs_only_if_trusted(hub):

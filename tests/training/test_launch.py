@@ -118,7 +118,7 @@ def test_the_slurm_tasks_of_an_experiment_train_apart(trainer_for):
 
 def test_a_run_logs_and_records_its_hardware(tmp_path, encoder):
     log = cli("train", write_config(tmp_path, encoder), "trainer.max_steps=1").ok().err
-    assert "Device: CPU. Precision: 32-true. Ranks: 1 (a CPU takes one by default)." in log
+    assert "Device: CPU. Number format: 32-true. Ranks: 1 (a CPU takes one by default)." in log
     assert "Fast paths: no padding." in log
     recorded = {"device": "CPU", "precision": "32-true", "ranks": 1, "fast_paths": ["no padding"]}
     assert metrics(tmp_path / "run")["hardware"].items() >= recorded.items()

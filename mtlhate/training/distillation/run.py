@@ -5,7 +5,7 @@ import signal
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,28 +16,31 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 from torch.utils.data import DataLoader
 
 from mtlhate.config import Config
-from mtlhate.console import log, progress
+from mtlhate.console import log, progress, stage
 from mtlhate.data.posts import cut_to_the_limit, open_posts
 from mtlhate.errors import ConfigError, DataError, Interrupted
 from mtlhate.files import as_path, require_vacant
 from mtlhate.model.fast.frozen import measure_ranges
 from mtlhate.model.folder import Model
+from mtlhate.scoring import quantization
 from mtlhate.scoring.detector import Detector
 from mtlhate.tables import TableOptions
 from mtlhate.tasks.verdicts import Logits
 from mtlhate.training.card import distilled_card
 from mtlhate.training.distillation.posts import paired_windows, training_posts, with_variants
 from mtlhate.training.distillation.student import Imitation, build_student
+from mtlhate.training.early_exit import TRAINING_POSTS, VALIDATION_POSTS, fit_exits
 from mtlhate.training.epochs import MAX_EPOCHS
 from mtlhate.training.launch import Launch
 from mtlhate.training.postprocessing import RANGE_POSTS, measure_precisions
 from mtlhate.training.trainer import build_trainer, quiet_lightning
 
 MIN_POSTS, MAX_POSTS = 100, 2_000_000
-HELD_OUT = 2048  # posts, or a tenth of all if that is fewer
+HELD_OUT = VALIDATION_POSTS  # or a tenth of all posts, if that is fewer
+TIMED_POSTS = 1024
 BATCH_SIZE, EPOCHS, MIN_STEPS = 64, 3, 1000
 CHUNK = 4096
-Posts: TypeAlias = str | Path | pd.DataFrame
+type Posts = str | Path | pd.DataFrame
 
 
 def distill(
@@ -100,8 +103,10 @@ def distill(
 
     module.eval().to(target)
     student.ranges = measure_ranges(student.encoder, windows[:RANGE_POSTS])
-    measure_precisions(student, [student.tokenizer.first_window(ids) for ids in student.tokenizer(held_out)])
-    module.to(target)  # measuring ends on the CPU
+    unseen = [student.tokenizer.first_window(ids) for ids in student.tokenizer(held_out)]
+    measure_precisions(student, unseen[: quantization.POSTS])
+    fit_exits(student, windows[:TRAINING_POSTS], unseen)
+    module.to(target)  # those two end on the CPU
     result = {"posts": len(texts)} | _compare(teacher, Detector(student), held_out)
     student.card = distilled_card(student, teacher.model.card, result)
     module.cpu()
@@ -150,7 +155,7 @@ def _fit(module: Imitation, epochs: int | None, device: torch.device, seed: int)
     examples: Any = range(len(module.windows))
     loader = DataLoader(examples, BATCH_SIZE, shuffle=True, collate_fn=list, generator=torch.manual_seed(seed))
     epochs = epochs or min(max(EPOCHS, math.ceil(MIN_STEPS / len(loader))), MAX_EPOCHS)
-    log.info(f"Training for {epochs} epochs of {len(loader):,} steps")
+    log.info(f"Training for {epochs * len(loader):,} steps, {len(loader):,} an epoch")
     config = Config(trainer={"max_epochs": epochs, "enable_checkpointing": False})
     devices = [device.index or 0] if device.type == "cuda" else 1
     launch = Launch("a student trains on one device", {"devices": devices}, LightningEnvironment())
@@ -161,8 +166,9 @@ def _fit(module: Imitation, epochs: int | None, device: torch.device, seed: int)
         raise Interrupted("Stopped. No student was saved.", signal.SIGTERM) from None
 
 
+@stage("Comparing the student with its teacher")
 def _compare(teacher: Detector, student: Detector, texts: list[str]) -> dict[str, Any]:
-    (expected, slow), (scored, fast) = (_timed(detector, texts) for detector in (teacher, student))
+    expected, scored = (detector.score(detector.prepare(texts)) for detector in (teacher, student))
     thresholds = {"problematic": teacher.threshold, **teacher.categories}
     agreement = {}
     for name, threshold in thresholds.items():
@@ -171,13 +177,15 @@ def _compare(teacher: Detector, student: Detector, texts: list[str]) -> dict[str
             "same_verdict": float(((teachers >= threshold) == (students >= threshold)).mean()),
             "teacher_flags": float((teachers >= threshold).mean()),
             "student_flags": float((students >= threshold).mean()),
-            "mean_score_difference": float((teachers - students).abs().mean()),
+            "mean_score_difference": float(np.abs(teachers - students).mean()),
         }
-    speeds = {"teacher": len(texts) / slow, "student": len(texts) / fast}
-    return {"held_out": len(texts), "agreement": agreement, "posts_per_second": speeds, "speed_up": slow / fast}
+    slow, fast = (_posts_per_second(detector, texts[:TIMED_POSTS]) for detector in (teacher, student))
+    speeds = {"teacher": slow, "student": fast}
+    return {"held_out": len(texts), "agreement": agreement, "posts_per_second": speeds, "speed_up": fast / slow}
 
 
-def _timed(detector: Detector, texts: list[str]) -> tuple[pd.DataFrame, float]:
-    detector.predict(texts)  # kernels are built, and words are cached, on first use
+def _posts_per_second(detector: Detector, texts: list[str]) -> float:
+    """Time a detector that has scored before, since kernels are built and words are cached on first use."""
     start = time.perf_counter()
-    return detector.predict(texts), time.perf_counter() - start
+    detector.score(detector.prepare(texts))
+    return len(texts) / (time.perf_counter() - start)
