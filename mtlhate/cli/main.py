@@ -48,7 +48,7 @@ def main() -> None:
     """Run the command line, and turn each error that a user can fix into one line."""
     # Searching the libraries' objects for garbage, on import and on exit, would take a third of a short job.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     log.handlers = [handler := ConsoleHandler()]
     log.setLevel(logging.INFO)
     log.propagate = False
@@ -67,6 +67,11 @@ def main() -> None:
         if isinstance(error, OSError) and error.filename:
             _fail(f"Cannot use {error.filename}: {error.strerror}.")
         raise
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # it would list its objects as leaked
+        gc.freeze()
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:
