@@ -3,7 +3,6 @@
 import ast
 import csv
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -47,16 +46,11 @@ def held_out_sets(folder: Path) -> dict[str, pd.DataFrame]:
     return {name: table.sample(POSTS, random_state=0).sort_index() for name, table in tables.items()}
 
 
-def measure(
-    truth: np.ndarray, ours: np.ndarray, threshold: float, theirs: Mapping[str, np.ndarray]
-) -> dict[str, float]:
-    """Measure our category on one set, and Detoxify by whichever of its outputs is best there, for each metric."""
-    return {
-        "Macro-F1": binary_metrics(truth, ours, threshold)["macro_f1"],
-        "Detoxify's macro-F1": max(binary_metrics(truth, scores, 0.5)["macro_f1"] for scores in theirs.values()),
-        "AUROC": auroc(truth, ours),
-        "Detoxify's AUROC": max(auroc(truth, scores) for scores in theirs.values()),
-    }
+def best_of(truth: np.ndarray, outputs: pd.DataFrame) -> tuple[float, float]:
+    """Return Detoxify's macro-F1 and AUROC on one set, each by whichever of its outputs is best there."""
+    columns = outputs.to_numpy().T
+    macro_f1 = max(binary_metrics(truth, scores, 0.5)["macro_f1"] for scores in columns)
+    return macro_f1, max(auroc(truth, scores) for scores in columns)
 
 
 def compare(model: str, folder: Path) -> pd.DataFrame:
@@ -65,10 +59,15 @@ def compare(model: str, folder: Path) -> pd.DataFrame:
     detoxify = TransformersClassifier(DETOXIFY, precision="bf16")
     rows = {}
     for name, posts in held_out_sets(folder).items():
-        category = CATEGORY[name]
+        category, truth = CATEGORY[name], posts["truth"].to_numpy()
         ours = detector.predict(posts["text"])[f"{category}_score"].to_numpy()
-        theirs = {output: scores.to_numpy() for output, scores in detoxify.probabilities(posts["text"]).items()}
-        rows[name] = measure(posts["truth"].to_numpy(), ours, detector.categories[category], theirs)
+        their_f1, their_auroc = best_of(truth, detoxify.probabilities(posts["text"]))
+        rows[name] = {
+            "Macro-F1": binary_metrics(truth, ours, detector.categories[category])["macro_f1"],
+            "Detoxify's macro-F1": their_f1,
+            "AUROC": auroc(truth, ours),
+            "Detoxify's AUROC": their_auroc,
+        }
     table = pd.DataFrame(rows).T
     table.loc["Mean"] = table.mean()
     return table

@@ -147,6 +147,22 @@ def test_exits_that_change_verdicts_fail_the_check_and_are_not_saved(folder, tmp
     assert not Detector.load(tmp_path / "model").exits_early
 
 
+def test_a_student_gets_exits_of_its_own(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("mtlhate.training.distillation.run.HELD_OUT", 200)
+    monkeypatch.setattr(early_exit, "VALIDATION_POSTS", 200)
+    mtlhate.distill(folder, made_up_posts(2000, seed=2), tmp_path / "small", layers=2, epochs=4, corpora=False)
+    assert set(depths_of(Detector.load(tmp_path / "small"))) == {1, 2}
+
+
+def test_an_experiments_run_is_not_tuned_for_scoring_unless_it_asks(tmp_path, encoder):
+    config = write_config(tmp_path, encoder, experiment={"protocol": "ablation"}, trainer={"max_steps": 1})
+    for overrides in ([], ["training.tune_scoring=true"]):
+        runs = tmp_path / f"runs-{len(overrides)}"
+        mtlhate.run_experiment(config, f"experiment.runs={runs}", *overrides)
+        (run,) = runs.glob("*/model")
+        assert bool(Model.load(run).precisions) == bool(overrides)
+
+
 def test_few_validation_posts_give_no_exits(run):
     assert not Detector.load(run).exits_early
 

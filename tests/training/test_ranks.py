@@ -123,6 +123,8 @@ def test_torchrun_over_two_nodes(config, alone):
     agents = [launch("torchrun", *meeting, f"--node-rank={node}", "-m", "mtlhate", "train", config) for node in (0, 1)]
     outputs = [finished(agent) for agent in agents]
     assert ["Test macro-F1" in output for output in outputs] == [True, False]
+    assert ["Read 150 rows" in output for output in outputs] == [True, False]
+    assert not [word for word in ("leaked", "FutureWarning") if word in "".join(outputs)]  # from the libraries
     assert_same_run(config.parent / "run", alone, TOLERANCE)
 
 
