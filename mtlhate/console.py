@@ -83,6 +83,23 @@ def progress(shown: bool = True) -> Iterator[Progress]:
 
 
 @contextmanager
+def without_repeats() -> Iterator[None]:
+    """Say each thing only once, apart from warnings. This suits many runs that read the same data."""
+    said = set[str]()
+
+    def is_news(record: logging.LogRecord) -> bool:
+        is_repeat = record.getMessage() in said
+        said.add(record.getMessage())
+        return record.levelno >= logging.WARNING or not is_repeat
+
+    log.addFilter(is_news)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_news)
+
+
+@contextmanager
 def breaking_silence(handler: ConsoleHandler) -> Iterator[None]:
     """Report the current stage whenever the handler has been silent for a while.
 

@@ -18,6 +18,7 @@ from mtlhate.errors import ModelError, first_line
 
 MIN_WORDS = 10  # where its files are missing, Transformers makes up a tokenizer with a few
 HUB_SECONDS = 15
+LONGEST_TIMEOUT = 86_400  # with one of some weeks, which the environment may set, the hub's client cannot connect
 HUB_ID = re.compile(r"(?P<owner>\w[\w.-]*)/\w[\w.-]*(@.+)?")  # a revision may follow the @
 
 
@@ -141,6 +142,8 @@ def download(name: str, patterns: list[str]) -> Path:
 @contextmanager
 def _loading(name: str, trust: bool) -> Iterator[dict[str, bool]]:
     """Give the options for `from_pretrained`, and explain its errors."""
+    settings = huggingface_hub.constants
+    settings.HF_HUB_ETAG_TIMEOUT = min(settings.HF_HUB_ETAG_TIMEOUT, LONGEST_TIMEOUT)
     try:
         with quietly():
             yield {"trust_remote_code": trust, "local_files_only": Path(name).exists() or not _hub_answers()}

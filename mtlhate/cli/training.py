@@ -7,7 +7,7 @@ from typer import Option
 
 from mtlhate.cli import options
 from mtlhate.cli.output import print_frame, print_table, print_training
-from mtlhate.console import log
+from mtlhate.console import log, without_repeats
 from mtlhate.errors import TrainingError
 
 
@@ -51,10 +51,11 @@ def experiment(
     from mtlhate.research.experiments.experiment import Experiment
     from mtlhate.research.experiments.report import readable, write_report
 
-    job = Experiment(settings)
-    print_frame(*job.plan())
-    if plan or not (results := job.run()):
-        return
+    with without_repeats():
+        job = Experiment(settings)
+        print_frame(*job.plan())
+        if plan or not (results := job.run()):
+            return
     for title, table in results.tables.items():
         print_frame(title, readable(table))
     log.info("The report is %s", write_report(results))

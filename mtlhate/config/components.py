@@ -122,4 +122,10 @@ def _from_file(file: Path, name: str) -> Any:
             del sys.modules[module_name]
             raise
         os.environ[module_name] = str(file)  # for `_InheritedFiles`
-    return getattr(sys.modules[module_name], name)
+    contents = vars(sys.modules[module_name])
+    if name not in contents:
+        classes = [
+            key for key, value in contents.items() if isinstance(value, type) and value.__module__ == module_name
+        ]
+        raise ImportError(f"{file.name} has no class '{name}'. {suggest(name, classes) if classes else ''}".strip())
+    return contents[name]

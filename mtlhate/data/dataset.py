@@ -231,10 +231,12 @@ class DatasetModule(LightningDataModule):
     def summary(self) -> dict[str, Any]:
         """Count the rows that were read, by label, by the reason for dropping them, and by split."""
         dropped = self.posts["dropped"]
+        renamed = {old: new for old, new in self.labelled.origins if self.settings.labels and new and new != old}
         return {
             "rows_read": len(self.posts),
             "labels": self.labelled.counts,
             "sides": by_side(self.task, self.labelled.origins, self.is_auxiliary),
+            **({"renamed": renamed} if renamed else {}),
             "dropped": dropped[dropped != ""].value_counts().sort_index().to_dict(),
             "splits": {name: len(self.rows(split)) for name, split in splits.SPLITS.items()},
         }

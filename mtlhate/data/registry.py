@@ -48,7 +48,10 @@ def create(name: str, settings: DatasetConfig, data_dir: str | Path | None) -> D
             return _plug_in(lambda: found, name, settings, data_dir)
         case []:
             if settings.text or (name not in registered() and (settings.label or settings.votes)):
-                raise ConfigError(f"Dataset '{name}' names its columns, but no 'path' or 'huggingface' to read.")
+                raise ConfigError(
+                    f"Dataset '{name}' names its columns, but no 'path' or 'huggingface' to read. A DataFrame goes "
+                    f"to 'train' as frames={{'{name}': frame}}, and to 'evaluate' in place of the name."
+                )
             dataset = _plug_in(_entry_point(name).load, name, settings, data_dir)
             dataset.is_registered = True
             return dataset
@@ -59,6 +62,10 @@ def create_all(
     entries: Mapping[str, DatasetConfig], data_dir: str | Path, frames: Mapping[str, pd.DataFrame] | None = None
 ) -> list[DatasetModule]:
     """Create the datasets of a config's section. One that is named in `frames` reads that DataFrame."""
+    if isinstance(frames, pd.DataFrame):
+        raise ConfigError(
+            f"'frames' gives each DataFrame its dataset's name: frames={{'{next(iter(entries))}': frame}}."
+        )
     frames = frames or {}
     for name in frames.keys() - entries.keys():
         raise ConfigError(f"'frames' names no dataset '{name}' of the config. {suggest(name, entries)}")

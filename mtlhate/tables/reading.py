@@ -94,6 +94,7 @@ class Table:
 
     def report(self, rows: int, used: Mapping[str, str], notes: Counter[str]) -> None:
         """Tell the user which columns the latest pass used, and how many rows were empty, skipped or marked."""
+        used = {key.removeprefix("label "): name for key, name in used.items()}  # one of several label columns
         roles = [repr(name) if matches([name], key) else f"{name!r} as {key}" for key, name in used.items()]
         remarks = [f"; {count:,} {remark}" for remark, count in (self._source.notes + notes).most_common(SHOWN_NAMES)]
         say = log.warning if remarks else log.info

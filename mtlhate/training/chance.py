@@ -7,9 +7,9 @@ from typing import Any
 
 def chance_warning(test: Mapping[str, Any], verdict: str | None) -> str:
     """Name the heads and verdicts that do not clearly beat guessing on their test split. Return "" if all do."""
-    doubtful = [f"the head of {name}" for name, metrics in test.items() if _may_be_chance(metrics)]
+    doubtful = [f"the head for '{name}'" for name, metrics in test.items() if _may_be_chance(metrics)]
     judged = {name: metrics["verdicts"][verdict] for name, metrics in test.items() if verdict in metrics["verdicts"]}
-    doubtful += [f"the verdict on {name}" for name, metrics in judged.items() if _may_be_chance(metrics)]
+    doubtful += [f"the verdict on '{name}'" for name, metrics in judged.items() if _may_be_chance(metrics)]
     if not doubtful:
         return ""
     return (

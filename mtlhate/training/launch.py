@@ -62,7 +62,7 @@ def plan_launch(given: Mapping[str, Any], gpus: int, work: Work, alone: bool = F
         alone: Whether the run keeps to this process, also where SLURM has started others beside it.
     """
     if alone:
-        return Launch("each run of an experiment has one", {"devices": 1}, LightningEnvironment())
+        return Launch("a run of an experiment takes one by default", {"devices": 1}, LightningEnvironment())
     if torch.distributed.is_torchelastic_launched():
         devices = int(os.environ["LOCAL_WORLD_SIZE"])
         nodes = int(os.environ["WORLD_SIZE"]) // devices

@@ -27,6 +27,7 @@ from mtlhate.errors import ConfigError, Interrupted, TrainingError, is_out_of_me
 from mtlhate.files import as_path, read_json, require_writable
 from mtlhate.model.fast.devices import device_name
 from mtlhate.model.fast.packing import lengths_of
+from mtlhate.tasks import labels
 from mtlhate.tasks.metrics import mean_of_known
 from mtlhate.tasks.spans import SpanTask
 from mtlhate.training.callbacks.acceleration import Accelerate
@@ -235,12 +236,17 @@ def _announce(data: MultiTaskDataModule, resume: Path | None) -> None:
         sizes = ", ".join(f"{count:,} {side}" for side, count in summary["splits"].items())
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in summary["dropped"].items())
         log.info("%s: %s", name, describe_sides(summary["sides"]))
+        if renamed := summary.get("renamed"):
+            log.info("%s: renamed %s", name, labels.listing([f"{old} to {new}" for old, new in renamed.items()]))
+        if loss := dataset.settings.loss:
+            log.info("%s: the loss is %s", name, loss["class_path"])
         log.info("%s: %s; dropped: %s", name, sizes, dropped or "none")
         if not dataset.task.problematic:
             log.info("%s: no problematic labels, so it has no say in the verdict", name)
         long = int((data.tokens[name].lengths[dataset.rows(TRAIN)] > data.tokenizer.room).sum())
         if long and not isinstance(dataset.task, SpanTask):
-            log.info("%s: %d long posts train on their %s window", name, long, data.settings.long_posts)
+            window = "first" if data.settings.long_posts == "first" else "most problematic"
+            log.info("%s: %d long posts train on their %s window", name, long, window)
     if data.categories:
         log.info("Categories: %s", ", ".join(data.categories))
     log.info(f"Resuming from {resume}" if resume else f"Training, {data.schedule.steps:,} steps an epoch")

@@ -84,9 +84,29 @@ def test_an_ablation_on_every_kind_of_task_with_a_loss_of_ones_own(lab, encoder,
     assert [fact for fact in facts if fact not in shown] == []
     assert "<b>" not in report
     assert r"own\$ loss\_" in (tmp_path / "against-the-baseline.tex").read_text()
-    printed = cli("experiment", lab, *options).ok().out
-    assert "9 runs, 0 to train" in printed
-    assert "corrected p" in printed
+    latex = (tmp_path / "score-on-the-test-split.tex").read_text()
+    means, half_widths = (table.loc["no tags", "stars"] for table in list(results.tables.values())[:2])
+    assert rf"{abs(means):.3f} $\pm$ {half_widths:.3f}" in latex
+    assert r"macro\_f1 for chat, auroc for tags" in latex
+    again = cli("experiment", lab, *options).ok()
+    assert "9 runs, 0 to train" in again.out
+    assert len(re.findall(r"seed\d-.* no tags", again.out)) == 3
+    assert "corrected p" in again.out
+    assert again.err.count("using 'message' as text") == 1
+
+
+@pytest.mark.parametrize(
+    ("key", "loss", "cause"),
+    [
+        ("chat", {"class_path": "{}/losses.py:Doubld"}, "losses.py has no class 'Doubld'. Did you mean 'Doubled'"),
+        ("chat", {"class_path": "focal", "init_args": {"gama": 1}}, "gama"),
+        ("chatt", {"class_path": "focal"}, "Did you mean 'chat'"),
+    ],
+)
+def test_a_mistake_in_a_variant_is_found_before_any_training(lab, key, loss, cause):
+    loss = loss | {"class_path": loss["class_path"].format(lab.parent)}
+    with pytest.raises(MtlhateError, match=f"variants.mine.*{cause}"):
+        planned(lab, variants(mine={f"datasets.{key}.loss": loss}))
 
 
 def test_no_seed_or_variant_moves_a_validation_or_test_post(lab, tmp_path):

@@ -99,6 +99,11 @@ def test_a_model_comes_from_the_hub_without_its_pickles_and_then_from_the_cache(
     assert not hub.asked
 
 
+def test_a_model_comes_from_the_hub_with_a_timeout_that_stands_for_never(hub, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    assert len(Detector.load("zorblin/detector").predict(FORUM["post"])) == len(FORUM)
+
+
 def test_training_continues_from_a_model_on_the_hub(hub, run, tmp_path, encoder):
     frozen = {"learning_rate": 0, "head_learning_rate": 0}
     config = write_config(tmp_path, encoder, model={"init": "zorblin/detector"}, training=frozen)

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import mtlhate
+from mtlhate import MtlhateError
 from mtlhate.training.chance import chance_warning
-from tests.support import CHAT, DATASETS, FAULTY, ROOT, cli, metrics, write_config
+from tests.support import CHAT, DATASETS, FAULTY, FORUM, ROOT, cli, metrics, write_config
 
 LOSS = """
 import torch
@@ -58,7 +59,7 @@ def test_a_model_that_is_no_better_than_chance_says_so(tmp_path, encoder):
     CHAT.assign(verdict=np.random.default_rng(0).permutation(CHAT["verdict"])).to_csv(tmp_path / "noise.csv")
     datasets = {"noise": DATASETS["chat"] | {"path": str(tmp_path / "noise.csv")}}
     result = cli("train", write_config(tmp_path, encoder, datasets=datasets)).ok()
-    warning = "not clearly better than chance: the head of noise, the verdict on noise."
+    warning = "not clearly better than chance: the head for 'noise', the verdict on 'noise'."
     assert warning in result.err
     assert warning in (tmp_path / "run" / "model" / "README.md").read_text()
 
@@ -77,3 +78,17 @@ def test_a_model_that_is_no_better_than_chance_says_so(tmp_path, encoder):
 )
 def test_chance_depends_on_the_kind_of_task(measured, warns):
     assert bool(chance_warning({"own": measured | {"posts": 100, "verdicts": {}}}, None)) == warns
+
+
+def test_the_log_confirms_renamed_labels_and_a_loss(tmp_path, encoder):
+    chat = DATASETS["chat"] | {"labels": {"abuse": "bad", "hate": "bad"}, "problematic": ["bad"], "loss": "focal"}
+    log = cli("train", write_config(tmp_path, encoder, datasets={"chat": chat}), "trainer.max_steps=1").ok().err
+    assert "chat: renamed abuse to bad, hate to bad" in log
+    assert "chat: the loss is focal" in log
+
+
+@pytest.mark.parametrize("frames", [None, FORUM])
+def test_a_forgotten_or_unnamed_frame_is_explained(tmp_path, encoder, frames):
+    config = write_config(tmp_path, encoder, datasets={"mine": {"text": "post", "problematic": ["hate"]}})
+    with pytest.raises(MtlhateError, match=r"frames=\{'mine': frame\}"):
+        mtlhate.train(config, frames=frames)

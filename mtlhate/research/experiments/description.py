@@ -1,6 +1,7 @@
 """What a report says of the model, the data and the settings behind its figures."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -42,6 +43,7 @@ def describe(config: ExperimentConfig) -> dict[str, str]:
 def describe_variants(config: ExperimentConfig) -> dict[str, str]:
     """Return what sets each variant or compared model apart, or how a dataset's gain is measured."""
     lines = {name: ", ".join(overrides) or "no change" for name, overrides in config.experiment.variants.items()}
+    lines = {name: re.sub(r'"([\w.+-]+)"', r"\1", line) for name, line in lines.items()}  # as YAML needs no quotes
     if config.experiment.protocol == "contribution":
         lines["Gain"] = GAINS[config.experiment.added_to]
     for name, entry in config.experiment.models.items():

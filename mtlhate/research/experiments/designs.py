@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -111,7 +111,8 @@ def _compare(study: Study, seed: int, target: str) -> Iterator[Entry]:
 def _ablation(study: Study, seed: int, target: str) -> Iterator[Entry]:
     for name, variant in study.variants.items():
         if target in variant.config.datasets:
-            yield variant.run(seed, variant.config.datasets, targets=study.targets), partial(_own_test, name, target)
+            run = variant.run(seed, variant.config.datasets, targets=study.targets)
+            yield replace(run, variants=(name,)), partial(_own_test, name, target)
 
 
 def _contribution(study: Study, seed: int, target: str) -> Iterator[Entry]:

@@ -15,7 +15,7 @@ import torch
 from filelock import FileLock, Timeout
 
 from mtlhate.config import ExperimentConfig, load_experiment
-from mtlhate.console import log
+from mtlhate.console import log, stage
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.errors import ConfigError, Interrupted, MtlhateError, OutputError, TrainingError, cause_of
 from mtlhate.files import as_path, remove, require_writable, write_text
@@ -45,6 +45,7 @@ class Results:
 class Experiment:
     """The runs that a protocol needs for a config. Creating it reads the datasets, but trains nothing."""
 
+    @stage("Planning the runs")
     def __init__(self, config: ExperimentConfig) -> None:
         check_trainer(config)
         self.config, self.design = config, DESIGNS[config.experiment.protocol]
@@ -83,10 +84,14 @@ class Experiment:
             pd.Index([run.folder.name for run in trainings], name="run"),
         )
         due = [(run.config, posts) for run, (posts, done) in zip(trainings, plan.to_numpy(), strict=True) if not done]
+        if self.config.experiment.variants:
+            plan["variant"] = [", ".join(run.variants) for run in trainings]
         configs = {config.model.encoder: config for config, _ in due}
         paces = {encoder: cost.seconds_per_post(config, characters) for encoder, config in configs.items()}
         minutes = sum(posts * paces[config.model.encoder] for config, posts in due) / 60
-        summary = f"{len(plan)} runs, {len(due)} to train: roughly {minutes:,.0f} min on one device"
+        summary = f"{len(plan)} runs, {len(due)} to train: roughly {math.ceil(minutes):,} min on one device"
+        if asks_for_ranks(self.config):
+            summary += f", but each run takes trainer.devices={self.config.trainer['devices']}"
         others = len(self.runs) - len(trainings)
         return f"{summary}, besides {others} zero-shot tests" if others else summary, plan
 
@@ -123,7 +128,7 @@ class Experiment:
                 continue
             try:
                 with FileLock(run.folder / ".claim", blocking=False):
-                    log.info("Run %s", run.folder.name)
+                    log.info("Run %s", run.title)
                     _attempt(run)
                     gc.collect()  # a Trainer and its module hold each other
             except Timeout:
@@ -207,7 +212,7 @@ def _attempt(run: Run) -> None:
         raise
     except Exception as error:  # whatever it is, the other runs go on
         cause = cause_of(error)
-        log.warning("The run %s failed: %s", run.folder.name, cause)
+        log.warning("The run %s failed: %s", run.title, cause)
         write_text(run.folder / "error.txt", cause)
 
 

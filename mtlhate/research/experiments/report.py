@@ -15,6 +15,7 @@ from mtlhate.reports.pages import write_page
 from mtlhate.research.experiments import plots
 from mtlhate.research.experiments.description import describe, describe_data, describe_variants
 from mtlhate.research.experiments.experiment import Experiment, Results
+from mtlhate.research.experiments.latex import to_latex
 from mtlhate.research.experiments.significance import P_COLUMNS
 from mtlhate.research.experiments.tables import MULTI
 from mtlhate.tables import write_frame
@@ -58,11 +59,7 @@ def write_report(results: Results) -> Path:
     for name, (title, table) in tables.items():
         decimals = {column: 4 for column in table if not _holds_p_values(table, column)}
         write_frame(folder / f"{name}.csv", table.round(decimals).reset_index(names=table.index.name or "model"))
-        style = readable(table).rename_axis(index=None, columns=None).style
-        style = style.format(precision=3, na_rep="", escape="latex")
-        style = style.format_index(escape="latex", axis=0).format_index(escape="latex", axis=1)
-        framing = {"caption": title.replace("%", r"\%"), "label": f"tab:{name}", "position_float": "centering"}
-        write_text(folder / f"{name}.tex", style.to_latex(hrules=True, **framing))
+        write_text(folder / f"{name}.tex", to_latex(results, title, readable(table), label=name))
     write_page(
         folder / "report.html",
         "research/experiments/report.html",

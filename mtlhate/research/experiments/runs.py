@@ -59,10 +59,16 @@ class Run:
     unseen: dict[str, DatasetConfig] = field(default_factory=dict)  # to score with the finished model
     with_tfidf: bool = False
     continues: Path | None = None  # the folder of the run whose model this one starts from
+    variants: tuple[str, ...] = ()  # of an ablation, which this run stands for
 
     @property
     def folder(self) -> Path:
         return Path(self.config.output)
+
+    @property
+    def title(self) -> str:
+        """The run's name in a message."""
+        return f"{self.folder.name} ({', '.join(self.variants)})" if self.variants else self.folder.name
 
     def results(self) -> dict[str, Any] | None:
         """Return the training's metrics, with `unseen` and `tfidf` added, or None until all are there."""
@@ -102,7 +108,12 @@ class Run:
 
     def together_with(self, other: "Run") -> "Run":
         """Return the run that also does the tests of another use of the same training."""
-        return replace(self, unseen=self.unseen | other.unseen, with_tfidf=self.with_tfidf or other.with_tfidf)
+        return replace(
+            self,
+            unseen=self.unseen | other.unseen,
+            with_tfidf=self.with_tfidf or other.with_tfidf,
+            variants=tuple(dict.fromkeys(self.variants + other.variants)),
+        )
 
     def _unseen_file(self, name: str) -> Path:
         return self.folder / "unseen" / f"{name}-{self.versions[name]}-fp32.json"

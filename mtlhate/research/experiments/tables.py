@@ -19,6 +19,7 @@ TFIDF, SINGLE, MULTI, LAST_STAGE = "TF-IDF", "single", "multi-task", "multi-task
 TOGETHER = ", related out"  # ends the name of a model that was trained without the target's whole group
 ALL, ALONE, WITH, WITHOUT = "all", "alone", "with ", "without "
 AGAINST_BASELINE, BY_DATASET = "Against the baseline", ", by dataset"
+INTERVALS = "Half-width of the 95% interval"
 GAIN, GAIN_TESTS = "Gain from adding a dataset", "Tests of the gains"
 
 
@@ -58,7 +59,7 @@ def _intervals(scores: pd.DataFrame, value: str = "macro_f1") -> Tables:
     if scores["seed"].nunique() == 1:
         return {}
     grid = _grid(scores, value, half_interval).assign(mean=half_interval(_mean_by_seed(scores, value)))
-    return {"Half-width of the 95% interval": grid}
+    return {INTERVALS: grid}
 
 
 def _differences(scores: pd.DataFrame, pairs: Pairs, value: str) -> dict[str, pd.DataFrame]:

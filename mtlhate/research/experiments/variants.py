@@ -6,13 +6,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from torch import nn
 
-from mtlhate.config import ExperimentConfig
+from mtlhate.config import ExperimentConfig, components
 from mtlhate.config.experiment import BASELINE, blaming, with_overrides
+from mtlhate.data import registry
 from mtlhate.data.dataset import DatasetModule
 from mtlhate.data.multitask import MultiTaskDataModule
 from mtlhate.data.splits import TEST, VALIDATION
-from mtlhate.errors import ConfigError
+from mtlhate.errors import ConfigError, suggest
 from mtlhate.files import as_path, write_text
 from mtlhate.research.experiments.runs import DatasetFacts, Study, read_datasets
 from mtlhate.tasks.single_label import SingleLabelTask
@@ -38,6 +40,8 @@ def plan_variants(study: Study) -> Variants:
     for name, config in configs.items():
         with blaming(f"experiment.variants.{name}"):
             check_trainer(config)
+            _require_known_datasets(config, study.config)
+            _require_losses(config)
             config, versions = replace(config, split_seed=baseline.split_seed), study.versions
             if _data_settings(config) != _data_settings(configs[BASELINE]):
                 config, caveats = _held_to(baseline, config, study.targets)
@@ -50,6 +54,21 @@ def plan_variants(study: Study) -> Variants:
             if name != BASELINE and _training_of(own) == _training_of(planned.studies[BASELINE]):
                 planned.caveats.append(f"The variant '{name}' changes nothing that is learned: it is the baseline.")
     return planned
+
+
+def _require_known_datasets(variant: ExperimentConfig, config: ExperimentConfig) -> None:
+    """A misspelt name would add a dataset, where it was meant to change one."""
+    known = [*config.datasets, *registry.registered()]
+    for name, entry in variant.datasets.items():
+        if name not in known and not (entry.path or entry.huggingface or entry.module):
+            raise ConfigError(f"Unknown dataset '{name}'. {suggest(name, known)} A dataset of your own needs a 'path'.")
+
+
+def _require_losses(config: ExperimentConfig) -> None:
+    """Find a wrong class or argument now, and not after the baseline has trained."""
+    for name, entry in config.datasets.items():
+        if entry.loss:
+            components.build(entry.loss, nn.Module, f"the loss of '{name}'")
 
 
 def _training_of(study: Study) -> str:
