@@ -1,6 +1,7 @@
 # onnxruntime and decancer-py have no build for Python 3.15 yet.
 PYTHON ?= $(shell command -v python3.14 || echo python3)
 BIN := .venv/bin
+INSTALL ?= $(BIN)/pip install -q
 
 .PHONY: demo detector test test-avx2 lint bench bench-avx2 gpu-check gpu-rehearsal
 
@@ -71,13 +72,13 @@ endif
 	touch $@
 
 .venv/installed: pyproject.toml .venv/torch
-	$(BIN)/pip install -q -e .
+	$(INSTALL) -e .
 	touch $@
 
 .venv/installed-dev: pyproject.toml .venv/torch
-	$(BIN)/pip install -q -e '.[dev]'
+	$(INSTALL) -e '.[dev]'
 	touch $@ .venv/installed
 
 .venv/installed-peers: .venv/installed-dev
-	$(BIN)/pip install -q -e '.[peers]'
+	$(INSTALL) -e '.[peers]'
 	touch $@
