@@ -19,7 +19,7 @@ TRAINING_POSTS = 8192
 VALIDATION_POSTS = 4096  # half of them set the cutoff, and half check it
 MOST_SCORE_DRIFT = 0.02
 AIMED_CHANGED, AIMED_DRIFT = 0.0015, 0.015  # among the posts that exit; this leaves room for other posts than these
-LEAST_SPEED_UP = 1.1  # in layers; less would not pay for the exits' own work
+LEAST_SPEED_UP = 1.1  # in layers, on harmless windows; less would not pay for the exits' own work
 CUTOFFS = torch.logspace(-3, -0.7, 32).logit()
 STEPS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 500, 128, 5e-3, 1.0
 FLAGGED_WEIGHT = 0.1  # a flagged post never exits, so its guess matters little
@@ -47,7 +47,8 @@ def fit_exits(model: Model, training: Windows, validation: Windows) -> None:
 def compare_with_whole_model(detector: Detector, windows: Windows) -> dict[str, Any]:
     """Measure a detector's default scoring against every layer in fp32, for the verdict and each category.
 
-    Scores must stay close among the windows that exit, since in everyday traffic most do.
+    Everyday traffic is far more harmless than a corpus. So scores must stay close among the windows that exit, and the
+    gain that counts is that on the windows which are not flagged.
     """
     model, verdict = detector.model, detector.verdict
     logits, depths = detector.early_logits(list(windows))
@@ -58,13 +59,16 @@ def compare_with_whole_model(detector: Detector, windows: Windows) -> dict[str, 
     changed = ((found >= limits) != (expected >= limits)).double().mean(0)
     drift = (found - expected).abs().mean(0)
     exit_drift = (found - expected)[exited].abs().sum(0) / exited.sum().clamp(min=1)
-    speed_up = model.encoder.depth / np.average(depths, weights=lengths_of(windows))
+    lengths, is_harmless = lengths_of(windows), ~model.is_flagged(exact, verdict)
+    speed_up = model.encoder.depth / np.average(depths, weights=lengths)
+    harmless_speed_up = model.encoder.depth * lengths[is_harmless].sum() / max((depths * lengths)[is_harmless].sum(), 1)
     agrees = changed.max() < MOST_CHANGED and max(drift.max(), exit_drift.max()) < MOST_SCORE_DRIFT
     return {
-        "passed": bool(agrees and speed_up >= LEAST_SPEED_UP),
+        "passed": bool(agrees and harmless_speed_up >= LEAST_SPEED_UP),
         "posts": len(windows),
         "posts_by_depth": np.bincount(depths, minlength=model.encoder.depth + 1)[1:].tolist(),
         "times_fewer_layers": float(speed_up),
+        "times_fewer_layers_on_harmless": float(harmless_speed_up),
         "changed": dict(zip(thresholds, changed.tolist(), strict=True)),
         "mean_score_difference": dict(zip(thresholds, drift.tolist(), strict=True)),
         "mean_score_difference_of_exits": dict(zip(thresholds, exit_drift.tolist(), strict=True)),

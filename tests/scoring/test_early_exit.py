@@ -147,6 +147,15 @@ def test_exits_that_change_verdicts_fail_the_check_and_are_not_saved(folder, tmp
     assert not Detector.load(tmp_path / "model").exits_early
 
 
+def test_exits_pass_the_check_among_posts_that_are_nearly_all_flagged(folder, exact):
+    detector = Detector.load(folder)
+    flagged, exiting = POSTS[exact["problematic_score"] > 0.9], POSTS[depths_of(detector) == 1]
+    windows = detector.prepare([*flagged, *exiting[: len(flagged) // 20]]).windows
+    result = early_exit.compare_with_whole_model(detector, windows)
+    assert result["times_fewer_layers"] < early_exit.LEAST_SPEED_UP
+    assert result["passed"]
+
+
 def test_a_student_gets_exits_of_its_own(folder, tmp_path, monkeypatch):
     monkeypatch.setattr("mtlhate.training.distillation.run.HELD_OUT", 200)
     monkeypatch.setattr(early_exit, "VALIDATION_POSTS", 200)
