@@ -142,7 +142,7 @@ def ctrl_c_in_the_third_part():
 def test_ctrl_c_keeps_the_scored_parts_and_an_earlier_output(desk):
     Path("out.csv").write_text("earlier")
     stopped = Process(desk, "predict", "run", "posts.csv", "-o", "out.csv", before=ctrl_c_in_the_third_part).wait()
-    assert (stopped.status, stopped.err.splitlines()[-1][:15]) == (130, "Error: Stopped.")
+    assert (stopped.status, stopped.err.splitlines()[-1][:8]) == (130, "Stopped.")
     assert Path("out.csv").read_text() == "earlier"
     assert len(list(Path("out.csv.parts").glob("*/*.arrow"))) == 2
 

@@ -184,7 +184,8 @@ class Bench:
 
     def _tiny(self) -> tuple[Path, Path]:
         """Return a tiny encoder, and a model that is trained from it."""
-        encoder = workloads.random_encoder(self.folder / "tiny", workloads.TINY, tokenizer=MINILM)
+        sizes = workloads.TINY | {"num_hidden_layers": 2}  # so that a student can be cut from it
+        encoder = workloads.random_encoder(self.folder / "tiny", sizes, tokenizer=MINILM)
         return encoder, self._trained("tiny-run", encoder, self._posts("mixed"), 2048)
 
     def _minilm(self) -> Path:

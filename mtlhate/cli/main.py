@@ -13,7 +13,7 @@ import mtlhate
 from mtlhate.cli import analyze, annotate, audit, datasets, distill, evaluate, scoring, serve, training, zeroshot
 from mtlhate.cli.registering import add_commands
 from mtlhate.console import ConsoleHandler, breaking_silence, log
-from mtlhate.errors import MtlhateError, is_out_of_memory
+from mtlhate.errors import Interrupted, MtlhateError, is_out_of_memory
 
 app = typer.Typer(
     help="Train one hate-speech detector on many datasets at once, and score posts with it.\n\n"
@@ -55,11 +55,13 @@ def main() -> None:
     try:
         with breaking_silence(handler):
             app(prog_name="mtlhate")
+    except Interrupted as stop:
+        _end(str(stop), stop.status)
     except MtlhateError as error:
         _fail(str(error), error.status)
     except SystemExit as stop:
         if stop.code == 128 + signal.SIGINT:
-            _fail("Stopped. 'train', 'experiment' and 'predict' go on when they are run again.", stop.code)
+            _end("Stopped. 'train', 'experiment' and 'predict' go on when they are run again.", stop.code)
         raise
     except Exception as error:
         if is_out_of_memory(error):
@@ -75,5 +77,9 @@ def _skip_last_collection() -> None:
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:
-    print(f"Error: {message}", file=sys.stderr)
+    _end(f"Error: {message}", status)
+
+
+def _end(message: str, status: int) -> NoReturn:
+    print(message, file=sys.stderr)
     sys.exit(status)

@@ -68,7 +68,10 @@ def fetch_datasets(names: Names, *, data_dir: str | Path | None = None) -> dict[
                 if not path.exists():
                     download.fetch(dataset.folder)
                 elif not download.matches(path):
-                    log.warning("%s is not the publisher's file. Move it away to fetch that one.", path)
+                    log.warning(
+                        "%s is not the publisher's file, but will be used. To fetch that one, move it away.",
+                        path,
+                    )
             if missing := dataset.missing_files():
                 where = ", ".join(map(str, missing))
                 raise DataError(

@@ -25,6 +25,8 @@ class SavedModel:
     def __init__(self, folder: str | Path) -> None:
         folder = _download(str(folder)) if hub.is_hub_id(folder) else as_path(folder)
         found = [candidate for candidate in (folder, folder / "model") if (candidate / MANIFEST).is_file()]
+        if not found and (folder / "run.json").is_file():
+            raise ModelError(f"The run in {folder} has no model yet. Run its 'train' command again to finish it.")
         if not found:
             raise ModelError(f"{folder} is not a model folder: it has no {MANIFEST}.")
         self.folder = found[0]

@@ -92,7 +92,7 @@ def remaining(module: DatasetModule) -> pd.DataFrame:
     """Return the test rows that are still in use, and refuse a dataset that has none."""
     if not len(rows := module.rows(splits.TEST)):
         reasons = ", ".join(f"{count} {reason}" for reason, count in module.summary()["dropped"].items())
-        raise DataError(f"No row of '{module.name}' is left to evaluate: {reasons}.")
+        raise DataError(f"No row of '{module.name}' is left to use: {reasons}. It needs other labelled posts.")
     return module.posts.iloc[rows]
 
 

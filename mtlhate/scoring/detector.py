@@ -188,7 +188,8 @@ class Detector:
         done = 0
         with progress(shown=length_hint(texts, LONG_JOB) >= LONG_JOB) as bars:
             bar = bars.add_task("Scoring", total=length_hint(texts) or None)
-            for chunk in chunks_of(texts if context is None else replies(texts, context), CHUNK):
+            size = LONG_JOB if self.model.encoder.device.type == "cpu" else CHUNK  # so that the bar moves
+            for chunk in chunks_of(texts if context is None else replies(texts, context), size):
                 parts.append(self._outputs(self.prepare(chunk, first_row=done), heads))
                 done += len(chunk)
                 bars.advance(bar, len(chunk))

@@ -18,6 +18,7 @@ from mtlhate.serving.wire import Refuse, json_response
 
 Answer = Callable[[Service, Request], Awaitable[Response]]
 
+IDLE_SECONDS = 86_400  # Google's client fails on a connection that the server has closed
 DRAIN_SECONDS = 60
 ROUTES: list[tuple[str, str, Answer, Refuse]] = [
     ("POST", "/v1/predict", predict.answer, predict.refuse),
@@ -55,13 +56,19 @@ def create_app(service: Service) -> FastAPI:
 def run(service: Service, listener: socket.socket) -> None:
     """Serve until a signal comes. There is no access log, as Perspective's callers put their key in the address."""
     config = uvicorn.Config(
-        create_app(service), ws="none", access_log=False, log_level="warning", timeout_graceful_shutdown=DRAIN_SECONDS
+        create_app(service),
+        ws="none",
+        access_log=False,
+        log_level="warning",
+        timeout_keep_alive=IDLE_SECONDS,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
     )
     host, port, *_ = listener.getsockname()
     log.info("Perspective's attributes that it scores: %s.", ", ".join(perspective.scored_attributes(service)))
     log.info("OpenAI's categories that it scores: %s.", ", ".join(moderations.scored_categories(service)) or "none")
     if service.detector.verdict == "adapted" and service.categories:
         log.warning("Only Perspective's attribute PROBLEMATIC follows the adapted verdict. The others are unchanged.")
+    log.info("A post is problematic from a score of %.3f.", service.detector.threshold)
     log.info("Serving in %s on http://%s:%s", service.detector.precision, f"[{host}]" if ":" in host else host, port)
     _Server(config).run([listener])
 

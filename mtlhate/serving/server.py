@@ -1,5 +1,6 @@
 """`serve`: a detector behind an address."""
 
+import errno
 import os
 import socket
 from ipaddress import ip_address
@@ -72,6 +73,8 @@ def _listen(host: str, port: int, may_be_public: bool) -> socket.socket:
             )
         listener = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
-        raise ConfigError(f"Cannot listen on {host}, port {port}: {first_line(error)}.") from error
+        is_taken = getattr(error, "errno", None) == errno.EADDRINUSE
+        cause = "another program uses it. Choose another with --port" if is_taken else first_line(error)
+        raise ConfigError(f"Cannot listen on {host}, port {port}: {cause}.") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     return listener

@@ -1,6 +1,7 @@
 """One way to read a table, whatever its format."""
 
 import mmap
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -33,7 +34,7 @@ READERS: dict[str | None, Any] = {"json": open_json, "jsonl": open_json, "xlsx":
 PIECE_ROWS = 256
 BATCH_BYTES = 8 << 20
 SPOOL_BYTES = 32 << 20
-NO_HEADER_HINT = " If its first row is not a header, pass `--no-header`, or set `header: false` in the YAML."
+NO_HEADER_HINT = " If its first row is not a header, pass `--no-header` (in a config, `header: false`)."
 
 
 class Table:
@@ -94,8 +95,8 @@ class Table:
 
     def report(self, rows: int, used: Mapping[str, str], notes: Counter[str]) -> None:
         """Tell the user which columns the latest pass used, and how many rows were empty, skipped or marked."""
-        used = {key.removeprefix("label "): name for key, name in used.items()}  # one of several label columns
-        roles = [repr(name) if matches([name], key) else f"{name!r} as {key}" for key, name in used.items()]
+        keys = [(re.sub("^(label|by) ", "", key), name) for key, name in used.items()]  # these keys end in the name
+        roles = [repr(name) if matches([name], key) else f"{name!r} as {key}" for key, name in keys]
         remarks = [f"; {count:,} {remark}" for remark, count in (self._source.notes + notes).most_common(SHOWN_NAMES)]
         say = log.warning if remarks else log.info
         say("Read %s rows of %s, using %s%s.", f"{rows:,}", self.path, ", ".join(roles[:SHOWN_NAMES]), "".join(remarks))

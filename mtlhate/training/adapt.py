@@ -92,6 +92,10 @@ def adapt(
         adaptation = for_goal(goal, new, earlier, baseline) if goal else for_macro_f1(posts, baseline)
     result = _describe(adaptation, baseline, goal) | {"earlier_posts": len(earlier), **row_counts(dataset)}
     _warn_about_goal(adaptation, goal, model.training.get("goal"))
+    if adaptation.head and not goal and result["after"]["macro_f1"] < result["before"]["macro_f1"]:
+        log.warning(
+            "WARNING: The new head does worse than none. Are the labels on the same sides as in earlier rounds?"
+        )
     if adaptation.head:
         _install(model, adaptation.head)
     verdict = next(iter(model.verdicts))
@@ -140,7 +144,10 @@ def _earlier_examples(model: Model, new: Examples) -> Examples:
     """The posts of earlier rounds, except those that are labelled anew."""
     if not model.examples:
         if "adapted" in model.verdicts:
-            log.warning("This model has not kept the posts that it was adapted on, so a new head would forget them.")
+            log.warning(
+                "This model has not kept the posts that it was adapted on. If a new head replaces the present one, it "
+                "follows this file alone. To keep the earlier rounds, adapt the model that still has them."
+            )
         return new[np.zeros(len(new), bool)]
     earlier = Examples(**model.examples)
     return earlier[~is_among(earlier.identities, traces(new.identities)).to_numpy()]

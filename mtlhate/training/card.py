@@ -56,10 +56,11 @@ DISTILLED = """---
 ---
 # Distilled hate-speech detector
 
-This model has {layers} layers of `{encoder}`. It learned to imitate a larger one, on {posts:,} posts. On
-{held_out:,} other posts it gave the teacher's verdict {same:.1%} of the time.
+This model is made from `{encoder}`, and its number of layers is {layers}. It learned to imitate a larger one, on
+{posts:,} posts. On {held_out:,} other posts it gave the teacher's verdict {same:.1%} of the time.
 
-**The rest of this card is the teacher's.** Its terms and limits also hold for this model, but its figures do not.
+**The rest of this card is the teacher's.** Its terms and limits also hold for this model, but its figures do not, and
+this model has no `examples.safetensors`.
 
 {teacher}"""
 

@@ -5,6 +5,7 @@ import re
 import runpy
 import shutil
 import subprocess
+import time
 
 import openai
 import pandas as pd
@@ -79,6 +80,12 @@ def analyze(client, text, *attributes, **fields):
 
 def scores_in(answer):
     return {name: own["summaryScore"]["value"] for name, own in answer["attributeScores"].items()}
+
+
+def test_googles_client_still_works_after_a_pause(google):
+    before = analyze(google, POSTS[0]).execute()
+    time.sleep(5.5)  # uvicorn would close the connection after five seconds
+    assert scores_in(analyze(google, POSTS[0]).execute()) == scores_in(before)
 
 
 def test_the_guide(server, expected, tmp_path, monkeypatch):

@@ -182,7 +182,7 @@ def test_an_address_beyond_loopback_needs_a_key(run, monkeypatch):
 
 
 def test_wrong_settings_get_one_line(server, run):
-    assert "Address already in use" in cli("serve", run, "--port", urlsplit(server.url).port).error()
+    assert "Choose another with --port" in cli("serve", run, "--port", urlsplit(server.url).port).error()
     for option in ("--max-queue", "--workers", "--remove-at"):
         assert option in cli("serve", run, "--port", 0, option, 0).error()
     with pytest.raises(MtlhateError, match="already loaded"):

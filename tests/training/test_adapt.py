@@ -150,3 +150,11 @@ def test_posts_that_training_saw_are_counted_as_left_out(run, tmp_path):
 def test_too_few_posts_on_one_side_are_refused(run, tmp_path):
     assert "has 4 on one" in adapt(run, tmp_path, POSTS.index < 4).error()
     assert not (tmp_path / "adapted").exists()
+
+
+def test_a_round_with_swapped_sides_gets_a_warning(run, tmp_path, caplog):
+    posts = pd.DataFrame({"text": POSTS["message"], "label": POSTS["verdict"] == "abuse"})
+    mtlhate.adapt(run, posts[::2], tmp_path / "1")
+    assert "worse than none" not in caplog.text
+    mtlhate.adapt(tmp_path / "1", posts[1::2].assign(label=~posts["label"]), tmp_path / "2")
+    assert "worse than none" in caplog.text

@@ -83,3 +83,9 @@ def test_what_cannot_work_is_refused_and_leaves_nothing(teacher, tmp_path, optio
     with pytest.raises(MtlhateError, match=cause):
         mtlhate.distill(teacher, FORUM[:20], tmp_path / "small", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_student_that_has_learned_too_little_gets_a_warning(teacher, tmp_path):
+    other = make_encoder(tmp_path / "other", hidden_size=48, num_hidden_layers=1)
+    assert "poorly" in cli("distill", teacher, "-o", tmp_path / "small", "--encoder", other, "--epochs", 1).ok().err
+    assert "only one layer" in cli("distill", tmp_path / "small", "-o", tmp_path / "smaller").error()

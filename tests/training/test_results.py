@@ -92,3 +92,9 @@ def test_a_forgotten_or_unnamed_frame_is_explained(tmp_path, encoder, frames):
     config = write_config(tmp_path, encoder, datasets={"mine": {"text": "post", "problematic": ["hate"]}})
     with pytest.raises(MtlhateError, match=r"frames=\{'mine': frame\}"):
         mtlhate.train(config, frames=frames)
+
+
+def test_a_run_without_a_model_is_called_unfinished(run, tmp_path):
+    shutil.copy(run / "run.json", tmp_path)
+    with pytest.raises(MtlhateError, match="has no model yet"):
+        mtlhate.Detector.load(tmp_path)

@@ -134,7 +134,7 @@ def _measure(scorer: Scorer, sets: Mapping[str, AuditPosts], source: str, sampli
         predicted = scorer.predict(posts.texts)
         result["sets"][name] = _judge(posts, predicted) | {"seen_in_training": _count_seen(scorer, posts.texts)}
         if name == source and posts.truth is not None:
-            log.info("Disguising and burying some of them.")
+            log.info("Scoring some of those posts again, in disguise and among harmless words.")
             result["survival"] = {"source": name} | survival(scorer, _survival_posts(name, posts, predicted), sampling)
     return result
 

@@ -61,13 +61,16 @@ def _of_set(name: str, metrics: Mapping[str, Any]) -> Iterator[Finding]:
         yield Finding(title_of(name), metrics["judged_by"], measure, percent(metrics[key]), shown)
 
 
+def _worst_change(name: str, figure: str, posts: int) -> str:
+    return f"{name}: {figure}" if posts >= LEAST_POSTS else f"too few posts ({posts})"
+
+
 def _of_changes(test: str, changes: Mapping[str, Any]) -> Iterator[Finding]:
     if survivals := {name: change["survival"] for name, change in changes.items() if change["flagged"]}:
         worst, mean = min(survivals, key=survivals.__getitem__), sum(survivals.values()) / len(survivals)
-        yield Finding(
-            test, "problematic", "verdicts that survive", percent(mean), f"{worst}: {percent(survivals[worst])}"
-        )
+        shown = _worst_change(worst, percent(survivals[worst]), changes[worst]["flagged"])
+        yield Finding(test, "problematic", "verdicts that survive", percent(mean), shown)
     if added := {name: _added_false_flags(change) for name, change in changes.items() if change["harmless"]}:
         worst, mean = max(added, key=added.__getitem__), sum(added.values()) / len(added)
-        shown = f"{worst}: {points(changes[worst])}"
+        shown = _worst_change(worst, points(changes[worst]), changes[worst]["harmless"])
         yield Finding(test, "problematic", "more false flags, in points", f"{100 * mean:+.1f}", shown)

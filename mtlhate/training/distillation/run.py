@@ -39,7 +39,8 @@ MIN_POSTS, MAX_POSTS = 100, 2_000_000
 HELD_OUT = VALIDATION_POSTS  # or a tenth of all posts, if that is fewer
 TIMED_POSTS = 1024
 BATCH_SIZE, EPOCHS, MIN_STEPS = 64, 3, 1000
-CHUNK = 4096
+CHUNK = 1024
+LEAST_KAPPA = 0.7  # of the student's verdicts against the teacher's
 type Posts = str | Path | pd.DataFrame
 
 
@@ -108,6 +109,7 @@ def distill(
     fit_exits(student, windows[:TRAINING_POSTS], unseen)
     module.to(target)  # those two end on the CPU
     result = {"posts": len(texts)} | _compare(teacher, Detector(student), held_out)
+    _warn_if_poor(**result["agreement"]["problematic"])
     student.card = distilled_card(student, teacher.model.card, result)
     module.cpu()
     student.save(output)
@@ -131,7 +133,8 @@ def _split(texts: list[str], rng: np.random.Generator) -> tuple[list[str], list[
     if len(distinct) < MIN_POSTS:
         raise DataError(
             f"Distilling needs at least {MIN_POSTS} different posts, and works best with 100,000, but there are "
-            f"{len(distinct)}. Name files of posts, or the folder of the teacher's corpora with --data-dir."
+            f"{len(distinct)}. Name more files of posts, or add the teacher's corpora: leave out --no-corpora, and "
+            "name their folder with --data-dir."
         )
     shuffled = [distinct[post] for post in rng.permutation(len(distinct))]
     count = min(HELD_OUT, len(shuffled) // 10)
@@ -155,7 +158,7 @@ def _fit(module: Imitation, epochs: int | None, device: torch.device, seed: int)
     examples: Any = range(len(module.windows))
     loader = DataLoader(examples, BATCH_SIZE, shuffle=True, collate_fn=list, generator=torch.manual_seed(seed))
     epochs = epochs or min(max(EPOCHS, math.ceil(MIN_STEPS / len(loader))), MAX_EPOCHS)
-    log.info(f"Training for {epochs * len(loader):,} steps, {len(loader):,} an epoch")
+    log.info(f"Training the student for {epochs * len(loader):,} steps")
     config = Config(trainer={"max_epochs": epochs, "enable_checkpointing": False})
     devices = [device.index or 0] if device.type == "cuda" else 1
     launch = Launch("a student trains on one device", {"devices": devices}, LightningEnvironment())
@@ -182,6 +185,16 @@ def _compare(teacher: Detector, student: Detector, texts: list[str]) -> dict[str
     slow, fast = (_posts_per_second(detector, texts[:TIMED_POSTS]) for detector in (teacher, student))
     speeds = {"teacher": slow, "student": fast}
     return {"held_out": len(texts), "agreement": agreement, "posts_per_second": speeds, "speed_up": fast / slow}
+
+
+def _warn_if_poor(same_verdict: float, teacher_flags: float, student_flags: float, **_: float) -> None:
+    """Where few posts are flagged, most verdicts agree by chance. Cohen's kappa allows for that."""
+    by_chance = teacher_flags * student_flags + (1 - teacher_flags) * (1 - student_flags)
+    if same_verdict - by_chance < LEAST_KAPPA * (1 - by_chance):
+        log.warning(
+            f"WARNING: The student imitates its teacher poorly. It gives the same verdict on {same_verdict:.0%} of the "
+            f"held-out posts, where chance would give {by_chance:.0%}. Give it more posts, epochs or layers."
+        )
 
 
 def _posts_per_second(detector: Detector, texts: list[str]) -> float:

@@ -81,10 +81,12 @@ def _on_pretrained(model: Model, name: str) -> Model:
 
 def _lowest_layers(encoder: Encoder, layers: int) -> Encoder:
     config = copy.deepcopy(encoder.model.config)
+    if config.num_hidden_layers == 1:
+        raise ConfigError("This encoder has only one layer, so no student can be cut from it. Distil a larger model.")
     if not 0 < layers < config.num_hidden_layers:
         raise ConfigError(
             f"The student needs fewer layers than its encoder's {config.num_hidden_layers}, and at least one. "
-            "To keep all layers of a smaller pretrained encoder, name only that encoder."
+            "To keep all layers of a smaller pretrained encoder, give --encoder without --layers."
         )
     config.num_hidden_layers = layers
     if getattr(config, "layer_types", None):
