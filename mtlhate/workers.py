@@ -6,9 +6,12 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future, ProcessPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from typing import Any
+
+from mtlhate.errors import DataError
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
 
@@ -31,12 +34,26 @@ class Workers:
     """
 
     def __init__(self, function: Callable[..., Any], count: int, set_up: Callable[[], None] = lambda: None) -> None:
+        self._count = count
         self._pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start, (function, set_up))
         self._pool.submit(int)  # forks now, and from this thread
 
     def submit(self, *arguments: Any) -> Future[Any]:
         """Have a worker call the function."""
         return self._pool.submit(_call, *arguments)
+
+    def in_order[T](self, parts: Iterable[tuple[T, Any]]) -> Iterator[tuple[T, Any]]:
+        """Call the function on the second item of each pair, a few pairs ahead, and yield the first with the result."""
+        coming = deque[tuple[T, Future[Any]]]()
+        try:
+            for part, argument in parts:
+                coming.append((part, self.submit(argument)))
+                if len(coming) > self._count:
+                    oldest, future = coming.popleft()
+                    yield oldest, future.result()
+            yield from ((part, future.result()) for part, future in coming)
+        except BrokenExecutor:
+            raise DataError("A process that prepares posts was killed, perhaps for memory. Run this again.") from None
 
     def close(self) -> None:
         """Drop the calls that have not begun, and end the workers."""

@@ -23,7 +23,7 @@ def run_once(kind: str, name: str, arguments: dict[str, Any], folder: str) -> di
         [sys.executable, "-m", __name__, call],
         capture_output=True,
         text=True,
-        env=os.environ | {"USE_HUB_KERNELS": "0"},
+        env=os.environ | {"USE_HUB_KERNELS": "0", "MTLHATE_CACHE": f"{folder}/tokens"},
     )
     if process.returncode:
         sys.exit(f"{name} failed:\n{process.stderr[-3000:]}")

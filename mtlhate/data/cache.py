@@ -3,6 +3,8 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import datasets
@@ -17,8 +19,10 @@ from mtlhate.data.copies import EMPTY, IDENTITY, identify
 from mtlhate.data.tokenizer import Tokenizer
 from mtlhate.errors import OutputError
 from mtlhate.files import atomic
+from mtlhate.workers import Workers, usable_cores
 
 CHUNK = 8192
+POSTS_PER_WORKER, MOST_WORKERS = 2 * CHUNK, 16
 SCHEMA = pa.schema([*((name, pa.uint64()) for name in IDENTITY), ("ids", pa.list_(pa.int32()))])
 
 
@@ -66,11 +70,32 @@ def _chunks(texts: pd.Series) -> Iterator[list[str]]:
 
 
 def _write(path: Path, texts: pd.Series, tokenizer: Tokenizer, name: str) -> None:
-    with atomic(path) as draft, pa.ipc.new_stream(str(draft), SCHEMA) as writer, progress() as bars:
+    with (
+        _tokenised(texts, tokenizer) as batches,
+        atomic(path) as draft,
+        pa.ipc.new_stream(str(draft), SCHEMA) as writer,
+        progress() as bars,
+    ):
         bar = bars.add_task(f"Tokenising {name}", total=len(texts))
-        for chunk in _chunks(texts):
-            cleaned = [tokenizer.clean(text) for text in chunk]
-            ids, offsets = tokenizer.encode(cleaned)
-            columns = identify(chunk, cleaned, tokenizer.clean) | {"ids": pa.ListArray.from_arrays(offsets, ids)}
-            writer.write_batch(pa.record_batch(columns, SCHEMA))
-            bars.advance(bar, len(chunk))
+        for batch in batches:
+            writer.write_batch(batch)
+            bars.advance(bar, len(batch))
+
+
+@contextmanager
+def _tokenised(texts: pd.Series, tokenizer: Tokenizer) -> Iterator[Iterator[pa.RecordBatch]]:
+    """Give the chunks' batches in order. Cleaning is done in Python, so many posts are shared among processes."""
+    to_batch = partial(_batch, tokenizer)
+    workers = min(usable_cores(), MOST_WORKERS, len(texts) // POSTS_PER_WORKER)
+    if workers < 2:
+        yield map(to_batch, _chunks(texts))
+        return
+    with closing(Workers(to_batch, workers)) as pool:
+        yield (batch for _, batch in pool.in_order(enumerate(_chunks(texts))))
+
+
+def _batch(tokenizer: Tokenizer, chunk: list[str]) -> pa.RecordBatch:
+    cleaned = [tokenizer.clean(text) for text in chunk]
+    ids, offsets = tokenizer.encode(cleaned)
+    columns = identify(chunk, cleaned, tokenizer.clean) | {"ids": pa.ListArray.from_arrays(offsets, ids)}
+    return pa.record_batch(columns, SCHEMA)

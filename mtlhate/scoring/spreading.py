@@ -1,9 +1,8 @@
 """Spreads the scoring of a file over the machine: its preparation over cores, and its parts over GPUs."""
 
 import multiprocessing
-from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -14,7 +13,7 @@ import numpy as np
 import torch
 
 from mtlhate.console import console, log
-from mtlhate.errors import ConfigError, DataError, first_line
+from mtlhate.errors import ConfigError, first_line
 from mtlhate.model.fast.devices import gpu_problem
 from mtlhate.model.fast.packing import lengths_of
 from mtlhate.scoring.detector import Detector
@@ -53,7 +52,7 @@ def prepared_ahead[T](
             yield ahead
         return
     pool = Workers(partial(_prepare_compactly, detector), workers)
-    with closing(pool), closing(_one_ahead(_from_workers(pool, parts, workers))) as ahead:
+    with closing(pool), closing(_one_ahead(_from_workers(pool, parts))) as ahead:
         yield ahead
 
 
@@ -82,24 +81,10 @@ def _run_quietly(job: Callable[[], object]) -> None:
         log.error("One device has dropped out, and the others take over its work: %s", first_line(error))
 
 
-def _from_workers[T](pool: Workers, parts: Iterator[tuple[T, list[Any]]], ahead: int) -> Iterator[tuple[T, Prepared]]:
-    coming: deque[tuple[T, Future[tuple[Prepared, np.ndarray]]]] = deque()
-
-    def oldest() -> tuple[T, Prepared]:
-        part, future = coming.popleft()
-        prepared, bounds = future.result()
+def _from_workers[T](pool: Workers, parts: Iterator[tuple[T, list[Any]]]) -> Iterator[tuple[T, Prepared]]:
+    for part, (prepared, bounds) in pool.in_order(parts):
         (tokens,) = prepared.windows
-        return part, replace(prepared, windows=[tokens[start:end] for start, end in pairwise(bounds.tolist())])
-
-    try:
-        for part, texts in parts:
-            coming.append((part, pool.submit(texts)))
-            if len(coming) > ahead:
-                yield oldest()
-        while coming:
-            yield oldest()
-    except BrokenExecutor:
-        raise DataError("A process that prepares posts was killed, perhaps for memory. Run this again.") from None
+        yield part, replace(prepared, windows=[tokens[start:end] for start, end in pairwise(bounds.tolist())])
 
 
 def _prepare_compactly(detector: Detector, texts: list[Any]) -> tuple[Prepared, np.ndarray]:

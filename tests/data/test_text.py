@@ -107,6 +107,20 @@ def test_an_edit_that_keeps_size_and_time_is_seen(encoder, tmp_path):
         os.utime(file, ns=(stamp, stamp))
 
 
+def test_worker_processes_write_the_same_cache_as_one(encoder, tmp_path, monkeypatch):
+    texts, loaded = pd.read_csv(DEMO / "chat.csv")["message"], tokenizer(encoder)
+    monkeypatch.setattr("mtlhate.data.cache.CHUNK", 16)
+    TokenCache(texts, loaded, tmp_path / "one", "chat")
+    monkeypatch.setattr("mtlhate.data.cache.POSTS_PER_WORKER", 32)
+    monkeypatch.setattr("mtlhate.data.cache.usable_cores", lambda: 3)
+    forks = []
+    monkeypatch.setattr(os, "fork", lambda fork=os.fork: forks.append(1) or fork())
+    TokenCache(texts, loaded, tmp_path / "three", "chat")
+    assert len(forks) == 3
+    one, three = (next((tmp_path / name).glob("*.arrow")).read_bytes() for name in ("one", "three"))
+    assert one == three
+
+
 def test_two_jobs_share_a_cache(encoder, tmp_path):
     config = write_config(tmp_path, encoder, cache_dir=str(tmp_path / "cache"))
     for job in [Process(tmp_path, "train", config, f"output={tmp_path / name}") for name in "ab"]:
