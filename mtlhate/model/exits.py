@@ -69,7 +69,7 @@ class Exits(nn.Module):
             with_fillers = np.resize(kept_tokens, len(pack.ids))
             hidden = hidden.index_select(0, to_device(with_fillers, hidden.device))
         states = encoder.stack.finish(last(hidden, pack, attend, None, False)).float()
-        vectors[going] = packed_means(states, pack, encoder.separator)[: len(going)]
+        vectors[going.tolist()] = packed_means(states, pack, encoder.separator)[: len(going)]
         return vectors, depths
 
 

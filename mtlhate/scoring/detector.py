@@ -248,7 +248,7 @@ class Detector:
         assert self.model.exits
         vectors, depths = self.model.exits.encode(self._encode, windows)
         exited = np.flatnonzero(depths < self.model.encoder.depth)
-        if len(doubted := exited[self.model.is_flagged(self.model.heads(vectors[exited]), self.verdict)]):
+        if len(doubted := exited[self.model.is_flagged(self.model.heads(vectors[exited.tolist()]), self.verdict)]):
             vectors[doubted] = self._encode([windows[index] for index in doubted])  # only the whole model may flag
             depths[doubted] = self.model.encoder.depth
         return self._rechecked(vectors, windows), depths
@@ -259,7 +259,7 @@ class Detector:
         if not self._margin:
             return logits
         if len(close := np.flatnonzero(self.model.too_close(logits, self.verdict, self._margin, self.actions.given))):
-            vectors[close] = self._encode_finely([windows[index] for index in close])
+            vectors[close.tolist()] = self._encode_finely([windows[index] for index in close])
             return self.model.heads(vectors)
         return logits
 

@@ -90,7 +90,7 @@ def adapt(
     baseline = _baseline(model)
     with stage("Fitting the new head"):
         adaptation = for_goal(goal, new, earlier, baseline) if goal else for_macro_f1(posts, baseline)
-    result = _describe(adaptation, baseline, goal) | {"earlier_posts": len(earlier), **row_counts(dataset)}
+    result = {**_describe(adaptation, baseline, goal), "earlier_posts": len(earlier), **row_counts(dataset)}
     _warn_about_goal(adaptation, goal, model.training.get("goal"))
     if adaptation.head and not goal and result["after"]["macro_f1"] < result["before"]["macro_f1"]:
         log.warning(

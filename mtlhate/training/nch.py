@@ -38,7 +38,7 @@ def fit_nch(
     epochs = []
     for _ in range(settings.nch_epochs):
         for batch in np.array_split(rng.permutation(rows), math.ceil(len(rows) / settings.batch_size)):
-            F.cross_entropy(head(vectors[batch]), torch.from_numpy(targets[batch]), weights).backward()
+            F.cross_entropy(head(vectors[batch.tolist()]), torch.from_numpy(targets[batch]), weights).backward()
             optimizer.step()
             optimizer.zero_grad()
         predicted = head(validation_vectors).argmax(1).numpy()

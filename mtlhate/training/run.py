@@ -100,7 +100,8 @@ def run_training(
         require_writable(folder.record)
     config = folder.as_started(config)
     callbacks = [*named_callbacks(config), *callbacks]
-    log.disabled = not alone and rank_zero_only.rank > 0  # every rank reads the same data
+    # Every rank reads the same data, so only the first reports on it.
+    log.disabled = not alone and rank_zero_only.rank > 0  # type: ignore[attr-defined]
     module, data = _build(config, frames)
     module.logs_every_step = bool(callbacks)
     best, parallel = _own(SelectBest(), callbacks), _own(ParallelHeads(), callbacks)

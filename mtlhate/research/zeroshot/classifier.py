@@ -91,7 +91,7 @@ class ZeroShot:
         """Yield the rows of each batch. Its posts have one length, so that nothing is ever padded."""
         frame_length = len(self.method.frame.prefix) + len(self.method.frame.suffix)
         lengths = np.array([len(post) for post in posts])
-        for length in np.unique(lengths[lengths > 0]):
+        for length in np.unique(lengths[lengths > 0]).tolist():
             rows = np.flatnonzero(lengths == length)
             size = batch_size or max(self._batch_tokens // (length + frame_length), 1)
             yield from np.array_split(rows, math.ceil(len(rows) / size))

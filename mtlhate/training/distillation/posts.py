@@ -37,7 +37,7 @@ def training_posts(teacher: Model, data_dir: str | Path | None, trust_code: bool
 
 def with_variants(texts: Sequence[str], rng: np.random.Generator) -> list[str]:
     """Add some posts with typos, and some pairs of posts, so that the student learns how the teacher reads those."""
-    misspelled, first, second = rng.integers(len(texts), size=(3, int(VARIED * len(texts))))
+    misspelled, first, second = rng.integers(len(texts), size=(3, int(VARIED * len(texts)))).tolist()
     pairs = [f"{texts[one]} {texts[other]}" for one, other in zip(first, second, strict=True)]
     return [*texts, *(typos(texts[post], rng) for post in misspelled), *pairs]
 

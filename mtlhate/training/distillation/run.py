@@ -108,7 +108,7 @@ def distill(
     measure_precisions(student, unseen[: quantization.POSTS])
     fit_exits(student, windows[:TRAINING_POSTS], unseen)
     module.to(target)  # those two end on the CPU
-    result = {"posts": len(texts)} | _compare(teacher, Detector(student), held_out)
+    result = {"posts": len(texts), **_compare(teacher, Detector(student), held_out)}
     _warn_if_poor(**result["agreement"]["problematic"])
     student.card = distilled_card(student, teacher.model.card, result)
     module.cpu()
