@@ -213,3 +213,5 @@ def _measure_precisions(model: Model, verdict: str, windows: list[np.ndarray]) -
         windows = windows + [np.r_[first[: len(first) // 2], second[len(second) // 2 :]] for first, second in halves]
     model.forget_checks(verdict)
     model.precisions[verdict] = quantization.measure_precisions(model, windows[: quantization.POSTS])[verdict]
+    if was_fast and not any(result["passed"] for result in model.precisions[verdict].values()):
+        log.warning("These posts confirm no faster number format, so the model scores in fp32. More posts may help.")
