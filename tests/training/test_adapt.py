@@ -137,9 +137,9 @@ def test_few_posts_do_not_cost_a_model_its_fast_precision(run, tmp_path, was_fas
     adapt(tmp_path / "base", tmp_path, POSTS["verdict"] == "abuse").ok()
     fast, exact = (Detector.load(tmp_path / "adapted", precision=name) for name in ("auto", "fp32"))
     assert (fast.precision != "fp32") == was_fast
-    POSTS[:1].assign(text="a fresh remark", label=1).to_csv(tmp_path / "one.csv")
-    again = cli("adapt", tmp_path / "adapted", tmp_path / "one.csv", "--text-column", "text", "-o", tmp_path / "again")
-    assert ("scores in fp32" in again.ok().err) or not was_fast
+    (tmp_path / "one.csv").write_text("text,label\na fresh remark,1\n")
+    again = cli("adapt", tmp_path / "adapted", tmp_path / "one.csv", "-o", tmp_path / "again").ok()
+    assert ("scores in fp32" in again.err) == was_fast
     assert fast.predict(CHAT["message"])["problematic"].equals(exact.predict(CHAT["message"])["problematic"])
 
 
