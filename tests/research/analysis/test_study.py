@@ -29,6 +29,7 @@ def raw_posts():
 
 def test_from_raw_posts_to_the_report(tmp_path, monkeypatch, run, encoder):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NUMBA_OPT", "0")  # UMAP then compiles sooner
     monkeypatch.setattr("mtlhate.research.analysis.embeddings.MIN_UMAP_POINTS", 100)
     shutil.copytree(run / "model", "runs/open/model")
     posts = raw_posts()
