@@ -185,7 +185,8 @@ def test_the_benchmarks_trainers_run(tmp_path, name):
 
 
 def test_the_benchmark_times_every_command(run, encoder, tmp_path, monkeypatch):
-    assert set(calls.CALLS) == set(re.findall(r"^\| `mtlhate ([a-z ]*[a-z])", page("commands.md"), re.MULTILINE))
+    timed = {name.partition(" --")[0] for name in calls.CALLS}
+    assert timed == set(re.findall(r"^\| `mtlhate ([a-z ]*[a-z])", page("commands.md"), re.MULTILINE))
     monkeypatch.setattr(
         Inputs, "source", pd.DataFrame({"text": FORUM["post"], "label": (FORUM["label"] == "hate") * 1})
     )

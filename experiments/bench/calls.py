@@ -67,6 +67,10 @@ CALLS = {
     ),
     "serve": ("serve {model} --port {port}", serve),
     "evaluate": ("evaluate {model} {posts}", lambda given, out: m.evaluate(load(given), given.posts)),
+    "evaluate --against": (
+        "evaluate {model} {posts} --against {model}",
+        lambda given, out: m.evaluate(given.model, given.posts, against=given.model),
+    ),
     "audit": (
         "audit {model} --data-dir {data} -o {out}/audit.html",
         lambda given, out: m.audit(given.model, data_dir=given.data, output=out / "audit.html"),
@@ -77,6 +81,10 @@ CALLS = {
         lambda given, out: m.distill(given.model, given.posts, out / "small", corpora=False),
     ),
     "export": ("export {model} -o {out}/onnx", lambda given, out: m.export(given.model, out / "onnx")),
+    "export --format transformers": (
+        "export {model} -o {out}/stock --format transformers",
+        lambda given, out: m.export(given.model, out / "stock", format="transformers"),
+    ),
     "explain": ("explain {model} {text}", lambda given, out: load(given).explain(given.text)),
     "zeroshot": ("zeroshot {encoder} {posts}", lambda given, out: m.zero_shot(given.encoder, given.posts)),
     "annotate select": (

@@ -20,6 +20,7 @@ from experiments.bench.race import run_once
 SMALL = 300
 USUAL = dict.fromkeys(["datasets check", "train", "predict", "annotate select", "analyze"], 100_000)  # rows
 USUAL |= dict.fromkeys(["experiment", "serve", "evaluate", "distill", "zeroshot", "annotate export"], 10_000)
+USUAL["evaluate --against"] = USUAL["evaluate"]
 USUAL |= {"annotate workers": 160_000, "annotate aggregate": 160_000, "adapt": 1000, "explain": 1000}
 HEADER = "| Command | Small | Usual rows | Usual | Ten times that | Peak GB at those two |\n|---|--:|--:|--:|--:|--:|"
 
