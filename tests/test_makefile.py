@@ -1,5 +1,6 @@
 """The Makefile's virtual environment. Nothing is installed here."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -21,7 +22,8 @@ def python_of_version(path, version):
 
 def make(folder, *arguments):
     command = ["make", "-f", ROOT / "Makefile", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    # The `make test` that runs this test would hand its own variables down through the environment.
+    return subprocess.run(command, cwd=folder, env={"PATH": os.environ["PATH"]}, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize(("version", "made_anew"), [((3, 13), True), ((3, 14), False)])
