@@ -1,8 +1,10 @@
+import gc
 import os
 import tempfile
 
 import pytest
 
+gc.set_threshold(50_000)  # as the command line does, which makes imports faster
 _home = tempfile.TemporaryDirectory()
 os.environ.update(
     MTLHATE_CACHE=f"{_home.name}/tokens",
@@ -20,6 +22,14 @@ pytest.register_assert_rewrite("tests.support")
 import torch  # noqa: E402
 
 from tests.support import cli, make_encoder, write_config  # noqa: E402
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each search for garbage would go through all the libraries' objects
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()  # or Triton would list its objects as leaked
 
 
 @pytest.fixture(scope="session")

@@ -213,7 +213,7 @@ def free_port():
 
 
 _forks = multiprocessing.get_context("forkserver")  # real processes that need not import torch again
-_forks.set_forkserver_preload(["tests.support", "mtlhate.training.run", "transformers.models.bert.modeling_bert"])
+_forks.set_forkserver_preload(["tests.preloaded"])
 
 
 def _serve(arguments, environment, logs, before):

@@ -14,7 +14,7 @@ import pytest
 from experiments.bench import calls, scoring, training, workloads
 from experiments.bench.commands import Inputs, measure
 from experiments.picture import picture
-from mtlhate import Detector
+from mtlhate import DatasetModule, Detector
 from mtlhate.config import load_config, load_experiment, schema
 from tests.support import CHAT, CORPORA, DEMO, FORUM, ROOT, cli, commands, needs_corpora, page, write_examples
 
@@ -33,8 +33,15 @@ def desk(tmp_path, monkeypatch, run):
     return tmp_path
 
 
-def follow(name, desk, encoder, monkeypatch, epochs):
-    """A page's commands on the real corpora, with a tiny encoder and few posts."""
+def follow(name, desk, encoder, monkeypatch, rows, epochs):
+    """A page's commands on some rows of each real corpus, with a tiny encoder."""
+    read = DatasetModule._read_checked
+
+    def thinned(dataset):
+        table = read(dataset)
+        return table[:: len(table) // rows + 1].reset_index(drop=True) if dataset.is_registered else table
+
+    monkeypatch.setattr(DatasetModule, "_read_checked", thinned)
     monkeypatch.setenv("MTLHATE_DATA", str(CORPORA))
     write_examples(name, desk)
     quick = [f"model.encoder={encoder}", "training.most_posts=150", "training.learning_rate=3e-3"]
@@ -45,7 +52,7 @@ def follow(name, desk, encoder, monkeypatch, epochs):
 
 @needs_corpora
 def test_the_readme(desk, encoder, monkeypatch):
-    follow("../README.md", desk, encoder, monkeypatch, epochs=1)
+    follow("../README.md", desk, encoder, monkeypatch, rows=600, epochs=1)
     assert len(pd.read_csv("scored.csv")) == len(FORUM)
     assert len(runpy.run_path("score.py")["scored"]) == 2
     assert list(cli("datasets", "check", "job.yaml", "--json").json()) == ["davidson", "stormfront", "tickets"]
@@ -57,7 +64,7 @@ def test_moderate_your_own_posts(desk, encoder, monkeypatch):
     decisions = CHAT["verdict"].map({"neutral": "Keep", "abuse": "Remove", "hate": "Remove"})
     for file, ending in (("export.xlsx", ""), ("reviewed.xlsx", " Yes.")):
         pd.DataFrame({"Comment Text": CHAT["message"] + ending, "Decision": decisions}).to_excel(file, startrow=2)
-    follow("moderation.md", desk, encoder, monkeypatch, epochs=30)
+    follow("moderation.md", desk, encoder, monkeypatch, rows=80, epochs=30)
     scored, threshold = pd.read_csv("scored.csv"), json.loads((desk / "exported/export.json").read_text())["threshold"]
     assert scored["problematic"].equals(scored["problematic_score"] >= threshold)
     assert pd.read_csv("findings/rates-all.csv")["labelled problematic"].item() == scored["problematic"].sum() > 0

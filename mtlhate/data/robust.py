@@ -108,7 +108,7 @@ def _common_words() -> list[str]:
     """Returns English words, the commonest first. Rare short ones would be found in any string, so are left out."""
     from spellchecker import SpellChecker
 
-    ranked = Counter(SpellChecker(language="en").word_frequency.dictionary).most_common(60_000)
+    ranked = Counter(SpellChecker(language="en").word_frequency.dictionary).most_common()[:60_000]
     last_rank = {1: 3_000, 2: 3_000, 3: 25_000}
     words = [
         word
