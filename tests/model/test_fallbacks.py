@@ -35,7 +35,11 @@ def broken(name, fault):
     """Trials are remembered for the whole process, so they are forgotten before and after."""
     owner, attribute = name.rsplit(".", 1)
     operator = getattr(eval(owner), attribute)
-    with mock.patch.object(eval(owner), attribute, fault(operator)) as replacement:
+    replacement = fault(operator)
+    # Torch's dispatcher looks an overload up by name once, and keeps a bare pointer to it. A mock's would dangle.
+    for overload in getattr(operator, "overloads", list)():
+        setattr(replacement, overload, getattr(operator, overload))
+    with mock.patch.object(eval(owner), attribute, replacement):
         forget_trials()
         try:
             yield replacement
