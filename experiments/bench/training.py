@@ -100,7 +100,7 @@ def trainer(
     import datasets
     import transformers
 
-    from mtlhate.model.fast.hardware import keep_freed_memory
+    from mtlhate.model.fast.hardware import has_bf16, keep_freed_memory
 
     if tuned:
         keep_freed_memory()
@@ -108,7 +108,8 @@ def trainer(
     table = pd.read_parquet(posts)
     tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
     options: dict[str, Any] = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0} if lean else {}
-    if tuned and not ON_GPU:
+    bf16 = has_bf16(torch.device("cuda" if ON_GPU else "cpu"))  # emulated, it is slower than fp32
+    if tuned and bf16 and not ON_GPU:
         options["attn_implementation"] = "eager"  # the fused kernel's bf16 backward pass is slow on a CPU
     model = transformers.AutoModelForSequenceClassification.from_pretrained(encoder, **options)
     model.get_input_embeddings().requires_grad_(not lean)
@@ -130,7 +131,7 @@ def trainer(
         def on_step_end(self, *_: Any, **__: Any) -> None:
             clock.tock()
 
-    best = {"bf16": True, "train_sampling_strategy": "group_by_length", "optim": "adamw_torch_fused"}
+    best = {"bf16": bf16, "train_sampling_strategy": "group_by_length", "optim": "adamw_torch_fused"}
     best |= {"torch_compile": warm, "dataloader_num_workers": 4 if ON_GPU else 0}
     arguments = transformers.TrainingArguments(
         folder,
