@@ -46,6 +46,12 @@ def held_out_sets(folder: Path) -> dict[str, pd.DataFrame]:
     return {name: table.sample(POSTS, random_state=0).sort_index() for name, table in tables.items()}
 
 
+def judged(truth: np.ndarray, predicted: pd.DataFrame, category: str, detector: Detector) -> tuple[float, float]:
+    """Return the macro-F1 and AUROC of a detector's predictions on one set, by the category that the set labels."""
+    scores = predicted[f"{category}_score"].to_numpy()
+    return binary_metrics(truth, scores, detector.categories[category])["macro_f1"], auroc(truth, scores)
+
+
 def best_of(truth: np.ndarray, outputs: pd.DataFrame) -> tuple[float, float]:
     """Return Detoxify's macro-F1 and AUROC on one set, each by whichever of its outputs is best there."""
     columns = outputs.to_numpy().T
@@ -56,16 +62,16 @@ def best_of(truth: np.ndarray, outputs: pd.DataFrame) -> tuple[float, float]:
 def compare(model: str, folder: Path) -> pd.DataFrame:
     """Return a row of metrics for each set, and their mean."""
     detector = Detector.load(model, precision="fp32")
-    detoxify = TransformersClassifier(DETOXIFY, precision="bf16")
+    detoxify = TransformersClassifier(DETOXIFY)
     rows = {}
     for name, posts in held_out_sets(folder).items():
-        category, truth = CATEGORY[name], posts["truth"].to_numpy()
-        ours = detector.predict(posts["text"])[f"{category}_score"].to_numpy()
+        truth = posts["truth"].to_numpy()
+        our_f1, our_auroc = judged(truth, detector.predict(posts["text"]), CATEGORY[name], detector)
         their_f1, their_auroc = best_of(truth, detoxify.probabilities(posts["text"]))
         rows[name] = {
-            "Macro-F1": binary_metrics(truth, ours, detector.categories[category])["macro_f1"],
+            "Macro-F1": our_f1,
             "Detoxify's macro-F1": their_f1,
-            "AUROC": auroc(truth, ours),
+            "AUROC": our_auroc,
             "Detoxify's AUROC": their_auroc,
         }
     table = pd.DataFrame(rows).T

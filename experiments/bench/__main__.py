@@ -19,6 +19,7 @@ from experiments.bench.exits import print_agreement
 from experiments.bench.overload import print_overload
 from experiments.bench.race import race, run_once
 from experiments.bench.serving import time_serving
+from experiments.bench.students import print_trade_off
 from mtlhate.config.schema import default_data_dir
 from mtlhate.files import remove
 from mtlhate.training.early_exit import VALIDATION_POSTS
@@ -44,6 +45,7 @@ class Bench:
     repeats: int
     only: list[str]
     model: Path | None
+    given_students: list[Path]
     overload_seconds: float
 
     def train(self) -> None:
@@ -81,6 +83,15 @@ class Bench:
         corpora |= workloads.optional_posts(self.data_dir)
         samples = {name: posts.sample(min(len(posts), 4096), random_state=0) for name, posts in corpora.items()}
         print_agreement(self.model or self._exiting(MINILM), samples)
+
+    def students(self) -> None:
+        """Set the model beside the given students, or else beside the one that `distill` makes of it by default."""
+        if not self.model:
+            sys.exit("The suite 'students' needs --model, with a model that has the categories hate and abuse.")
+        with TemporaryDirectory() as folder:
+            if not self.given_students:
+                mtlhate.distill(self.model, [], Path(folder, "student"), data_dir=self.data_dir)
+            print_trade_off([self.model, *(self.given_students or [Path(folder, "student")])], self.data_dir)
 
     def single(self) -> None:
         names = ["Detector.predict", "Detector.predict, fp32", "bare Transformers call"]
@@ -220,17 +231,20 @@ if __name__ == "__main__":
     parser.add_argument(
         "suites",
         nargs="*",
-        help=f"{', '.join(USUAL_SUITES)} (these by default), exits, bulk, solid, host, overload",
+        help=f"{', '.join(USUAL_SUITES)} (these by default), exits, students, bulk, solid, host, overload",
     )
     parser.add_argument("--data-dir", type=Path, default=default_data_dir())
     parser.add_argument("--folder", type=Path, default=Path("runs/bench"))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", action="append", default=[], help="a command to time in the suite 'commands'")
-    parser.add_argument("--model", type=Path, help="the model for the suites score, exits, single, host and serve")
+    parser.add_argument("--model", type=Path, help="the model for score, exits, students, single, host and serve")
+    parser.add_argument("--student", type=Path, action="append", default=[], help="a model for the suite 'students'")
     parser.add_argument("--seconds", type=float, default=600, help="the length of the suite 'overload'")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
-    bench = Bench(options.data_dir, options.folder, options.repeats, options.only, options.model, options.seconds)
+    bench = Bench(
+        options.data_dir, options.folder, options.repeats, options.only, options.model, options.student, options.seconds
+    )
     try:
         for suite in options.suites or USUAL_SUITES:
             getattr(bench, suite)()

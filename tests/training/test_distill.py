@@ -35,18 +35,28 @@ def assert_imitates(student, teacher):
     assert (scored["problematic"] == expected["problematic"]).mean() > 0.85
 
 
+def sizes(model):
+    config = json.loads((model / "encoder" / "config.json").read_text())
+    return config["num_hidden_layers"], config["intermediate_size"]
+
+
 def test_a_student_cut_from_its_teacher_has_every_output_and_agrees(teacher, tmp_path):
     pd.DataFrame({"body": [f"{post} indeed" for post in POSTS[:50]]}).to_csv(tmp_path / "own.csv")
     before = weights(teacher)
     result = cli("distill", teacher, tmp_path / "own.csv", "-o", tmp_path / "small", "--epochs", 12, "--json").json()
     assert_imitates(tmp_path / "small", teacher)
-    assert json.loads((tmp_path / "small" / "encoder" / "config.json").read_text())["num_hidden_layers"] == 1
+    assert sizes(tmp_path / "small") == (1, sizes(teacher / "model")[1] // 4)
     assert list(result["agreement"]) == ["problematic", "abuse"]
     assert result["posts"] + result["held_out"] == 50 + len(set(training_posts(Model.load(teacher), None, False)))
     assert all((values == before[name]).all() for name, values in weights(teacher).items())
     assert "# Distilled" in (tmp_path / "small" / "README.md").read_text()
     tested = mtlhate.evaluate(tmp_path / "small", FORUM, text_column="post", problematic=["hate"])
     assert tested["left_out"]["seen in training"] > 100
+
+
+def test_layers_that_are_asked_for_stay_whole(teacher, tmp_path):
+    mtlhate.distill(teacher, [], tmp_path / "small", layers=1, epochs=1)
+    assert sizes(tmp_path / "small") == (1, sizes(teacher / "model")[1])
 
 
 def test_a_student_may_have_another_width(teacher, tmp_path):

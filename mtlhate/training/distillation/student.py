@@ -1,6 +1,7 @@
 """A smaller model with the teacher's heads, and the LightningModule in which it learns the teacher's logits."""
 
 import copy
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -30,26 +31,27 @@ from mtlhate.training.optimizer import (
 )
 
 SHRINK = 6  # a student that is cut from its teacher keeps one layer in this many
+NARROWING = 4  # and one feed-forward unit in this many
+NARROWABLE = ("bert", "roberta", "xlm-roberta")
 
 
 def build_student(teacher: Model, encoder: str | None, layers: int | None) -> Model:
     """Return an untrained student: a pretrained encoder, or the teacher's own, cut to its lowest `layers`.
 
-    With neither given, a large English teacher gets the default encoder, and any other a sixth of its own layers.
+    With neither given, a large English teacher gets the default encoder, and any other a small part of its own.
     """
-    depth = teacher.encoder.model.config.num_hidden_layers
-    if not (encoder or layers):
-        is_large = teacher.encoder.width * depth > MINILM_SIZE
-        if is_large and teacher.training.get("languages") == ["en"]:
-            encoder = ModelConfig.encoder
-        else:
-            layers = max(depth // SHRINK, 1)
+    depth = teacher.encoder.depth
+    is_large = teacher.encoder.width * depth > MINILM_SIZE
+    if not (encoder or layers) and is_large and teacher.training.get("languages") == ["en"]:
+        encoder = ModelConfig.encoder
     training = {key: value for key, value in teacher.training.items() if key != "goal"}  # its bound is the teacher's
     student = Model(teacher.encoder, _heads_for(teacher), teacher.tokenizer, teacher.verdicts, teacher.seen, training)
     if encoder:
         student = _on_pretrained(student, encoder)
     if layers:
         student.encoder = _lowest_layers(student.encoder, layers)
+    elif not encoder:
+        student.encoder = _narrowed(_lowest_layers(student.encoder, max(depth // SHRINK, 1)))
     return student
 
 
@@ -93,6 +95,21 @@ def _lowest_layers(encoder: Encoder, layers: int) -> Encoder:
         config.layer_types = config.layer_types[:layers]
     model = transformers.AutoModel.from_config(config, dtype=torch.float32)
     model.load_state_dict(encoder.model.state_dict(), strict=False)
+    return Encoder(model, encoder.pooling, encoder.window)
+
+
+def _narrowed(encoder: Encoder) -> Encoder:
+    """Keep the feed-forward units with the largest weights. Those units are two thirds of a layer's arithmetic."""
+    model = encoder.model
+    if model.config.model_type not in NARROWABLE:
+        return encoder
+    model.config.intermediate_size = units = math.ceil(model.config.intermediate_size / NARROWING)
+    for layer in model.encoder.layer:
+        up, down = layer.intermediate.dense, layer.output.dense
+        kept = (up.weight.norm(dim=1) * down.weight.norm(dim=0)).topk(units).indices
+        up.weight, up.bias = nn.Parameter(up.weight[kept]), nn.Parameter(up.bias[kept])
+        down.weight = nn.Parameter(down.weight[:, kept].contiguous())
+        up.out_features = down.in_features = units
     return Encoder(model, encoder.pooling, encoder.window)
 
 
